@@ -1,0 +1,63 @@
+// A loaded model that serves many requests at once. Every method may be called from any thread.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bolide/inspect.h"
+#include "bolide/options.h"
+#include "bolide/request.h"
+
+namespace bolide {
+
+using RequestId = std::uint64_t;
+
+// Called on the engine's output thread, in order, until an Output has `finish` set. It must not block.
+using OutputCallback = std::function<void(Output&&)>;
+
+struct EngineStats {
+  std::int64_t waiting = 0;
+  std::int64_t running = 0;
+  std::int64_t kv_tokens_in_use = 0;  // Whole pages that requests hold; cached prefixes that none holds are free.
+  std::int64_t steps = 0;
+  std::int64_t preemptions = 0;
+  bool failed = false;  // The device has failed, and so will every request.
+};
+
+class Engine {
+ public:
+  // Downloads the model if need be, and loads it.
+  explicit Engine(const EngineOptions& options);
+  // Cancels open requests and delivers their last Output.
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  // Checks, tokenizes and queues a request. If it throws, nothing was queued and the callback is never called.
+  RequestId submit(Request request, OutputCallback on_output);
+  // Does nothing if the request has finished.
+  void cancel(RequestId id);
+  // Runs a request to its end and returns the joined Output; throws if it fails. `on_output` sees each part, on the
+  // calling thread, and cancels the request by returning false.
+  Output generate(Request request, const std::function<bool(const Output&)>& on_output = {});
+
+  // The ids that `submit` would give the model.
+  std::vector<Token> tokenize(const Prompt& prompt) const;
+  // The bytes that a token adds in the middle of a text, which may be part of a character. A control token's name.
+  std::string token_bytes(Token token) const;
+
+  const ModelInfo& model() const;
+  const MemoryPlan& memory_plan() const;
+  EngineStats stats() const;
+  // Times one step. The engine must be idle; its prefix cache is cleared.
+  StepProfile profile_step(const StepMix& mix);
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace bolide

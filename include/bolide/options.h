@@ -1,0 +1,43 @@
+// How an Engine finds its model and sizes itself.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace bolide {
+
+struct DownloadProgress {
+  std::string file;
+  std::int64_t received_bytes = 0;
+  std::int64_t total_bytes = 0;
+};
+
+struct EngineOptions {
+  // A checkpoint folder or a Hugging Face Hub id.
+  std::string model;
+  // A branch, tag or commit of a Hub model.
+  std::string revision = "main";
+  // "cpu", "cuda", or "auto": the GPU when there is one.
+  std::string device = "auto";
+  // "float32", "float16", "bfloat16", or "auto": the checkpoint's.
+  std::string dtype = "auto";
+  // Runs on random weights of the right shapes. The folder then needs only config.json; without a tokenizer, prompts
+  // must be token ids, and each output token reads as its id.
+  bool random_weights = false;
+  // As in transformers, control-token text inside chat messages becomes control tokens. By default it stays text.
+  bool parse_control_tokens = false;
+  bool prefix_cache = true;
+
+  // The rest is sized from the model and the device if unset.
+  std::optional<std::int64_t> max_context;      // Prompt and output tokens of one request.
+  std::optional<std::int64_t> kv_cache_tokens;  // Tokens that the KV cache holds in all.
+  std::optional<int> max_step_tokens;           // Tokens computed in one step; longer prompts are chunked.
+  std::optional<int> max_sequences;             // Requests that run at once; the rest wait.
+  std::optional<int> threads;                   // For the CPU back end.
+
+  std::function<void(const DownloadProgress&)> on_download;
+};
+
+}  // namespace bolide

@@ -1,0 +1,25 @@
+// Finding a checkpoint: a local folder, or a Hugging Face Hub repository in the cache that huggingface_hub uses.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "bolide/options.h"
+
+namespace bolide {
+
+struct HubOptions {
+  // A branch, a tag, a commit or a reference such as refs/pr/1.
+  std::string revision = "main";
+  // If false, only the configuration, the tokenizer, the chat templates and the index of shards are downloaded.
+  bool weights = true;
+  // Called for each file that is downloaded, last with all of its bytes received. Several files may be under way at
+  // once, and calls may come from other threads, but never two at a time.
+  std::function<void(const DownloadProgress&)> on_download;
+};
+
+// Returns the folder that holds `model`, after downloading what the cache lacks.
+std::filesystem::path locate_model(const std::string& model, const HubOptions& options = {});
+
+}  // namespace bolide

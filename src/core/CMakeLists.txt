@@ -1,3 +1,3 @@
 bolide_module(core
-  SOURCES error.cpp file.cpp json.cpp log.cpp
+  SOURCES dtype.cpp error.cpp file.cpp json.cpp log.cpp weight.cpp
   USES fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)

@@ -1,0 +1,22 @@
+// The compiler's passes, in the order that they run.
+#pragma once
+
+#include "ir/graph.h"
+#include "runtime/program.h"
+#include "runtime/tactic.h"
+
+namespace bolide {
+
+// Removes nodes that write no state and whose outputs nothing uses.
+void remove_dead_nodes(Graph& graph);
+
+// Merges nodes wherever the target can run the merged node. The graph's results stay as they are.
+void fuse(Graph& graph, const Target& target);
+
+// The first of the target's tactics that can run the node; its kernel is null if there is none.
+Launch choose_tactic(const Graph& graph, const Node& node, const Target& target);
+
+// Gives every operand of the program's launches its place.
+void plan_memory(Program& program);
+
+}  // namespace bolide

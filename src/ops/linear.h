@@ -1,0 +1,39 @@
+// x[n, in] times the transpose of a constant weight[out, in], plus an optional float32 bias[out].
+//
+// Models give only those three inputs. The compiler fuses in the rest, which apply in this order:
+//   squares      the product is divided by the root mean square of the row that Prescale saw, before the bias
+//   activation   applies to the result, or with `gated` to its first half, which then multiplies the second half
+//   residual     is added
+//   next_gain    Prescale of the result gives two more outputs
+//   append       AppendKv of the result, with `entries` and optional `rotations`; the output is the query
+// At most one of activation, residual and append is used.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+#include "ops/activation.h"
+#include "ops/attention.h"
+
+namespace bolide {
+
+struct Linear final : Op {
+  enum Input { x, weight, bias, squares, residual, next_gain, entries, rotations, input_count };
+  enum Output { y, next_scaled, next_squares };
+
+  explicit Linear(DType result_type) : result(result_type) {}
+  std::string name() const override;
+  std::vector<Type> infer(const InputTypes& inputs) const override;
+  bool writes_state() const override { return append.has_value(); }
+
+  DType result;
+  float epsilon = 0;  // Goes with `squares`.
+  Activation activation = Activation::none;
+  bool gated = false;
+  std::optional<StateSpec> append;
+};
+
+// Whether anything has been fused onto the result of this Linear node.
+bool has_epilogue(const Node& linear);
+
+}  // namespace bolide

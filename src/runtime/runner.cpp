@@ -1,0 +1,151 @@
+#include "runtime/runner.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "core/error.h"
+
+namespace bolide {
+namespace {
+
+constexpr std::int64_t kStateAlignment = 1024;
+
+bool involves_outputs(const Graph& graph, const Node& node) {
+  const auto sized_by_outputs = [&](ValueId id) {
+    return id != kNoValue && std::ranges::count(graph.type(id).shape, Dim(Symbol::outputs)) > 0;
+  };
+  return std::ranges::any_of(node.inputs, sized_by_outputs) || std::ranges::any_of(node.outputs, sized_by_outputs);
+}
+
+}  // namespace
+
+Runner::Runner(Device& device, Program program, std::int64_t pages)
+    : device_(device), program_(std::move(program)), pages_(pages) {
+  const StepLimits& limits = program_.limits;
+  const std::int64_t step_bytes = Step{limits.rows, limits.outputs, limits.spans, limits.pages}.bytes();
+  const std::int64_t chosen_bytes = std::int64_t{sizeof(Chosen)} * limits.outputs;
+  const std::int64_t newest_bytes = std::int64_t{sizeof(std::int32_t)} * limits.spans;
+
+  constants_ = device.allocate(program_.constant_bytes);
+  arena_ = device.allocate(program_.arena_bytes);
+  step_ = device.allocate(step_bytes);
+  chosen_ = device.allocate(chosen_bytes);
+  newest_tokens_ = device.allocate(newest_bytes);
+  cache_ = device.allocate(program_.page_bytes() * pages + kStateAlignment * std::ssize(program_.states));
+  std::int64_t offset = 0;
+  for (const StateSpec& state : program_.states) {
+    states_.push_back(cache_.get() + offset);
+    offset += round_up(state.bytes_per_token() * program_.page_size * pages, kStateAlignment);
+  }
+  for (Flight& flight : flights_) {
+    flight.step = device.allocate_staging(step_bytes);
+    flight.chosen = device.allocate_staging(chosen_bytes);
+    flight.done = device.make_event(/*timed=*/false);
+  }
+  for (std::size_t i = 0; i < program_.launches.size(); ++i) {
+    const Launch& launch = program_.launches[i];
+    Addresses& addresses = addresses_.emplace_back();
+    for (const Place& place : launch.inputs) addresses.inputs.push_back(address(place));
+    for (const Place& place : launch.outputs) addresses.outputs.push_back(address(place));
+    addresses.workspace = address(launch.workspace);
+    addresses.needs_outputs = involves_outputs(program_.graph, program_.graph.nodes[i]);
+  }
+
+  device.load(program_.constants, constants_.get());
+  Flight& flight = flights_.front();
+  std::memset(flight.step.get(), 0, newest_bytes);
+  device.copy(newest_tokens_.get(), flight.step.get(), newest_bytes);
+  flight.done->record();
+  flight.done->wait();
+}
+
+Runner::~Runner() { device_.forget_recordings(); }
+
+void* Runner::address(const Place& place) const {
+  if (place.space == Place::none) return nullptr;
+  return (place.space == Place::constants ? constants_ : arena_).get() + place.offset;
+}
+
+Sizes Runner::bucket(const StepPlan& plan) const {
+  const Step step = plan.header();
+  return device_.bucket({step.rows, step.outputs}, program_.limits.sizes());
+}
+
+bool Runner::launch(std::size_t index, Sizes sizes) const {
+  const Addresses& addresses = addresses_[index];
+  if (addresses.needs_outputs && sizes.outputs == 0) return false;
+  program_.launches[index].kernel->launch({.device = device_,
+                                           .limits = program_.limits,
+                                           .sizes = sizes,
+                                           .inputs = addresses.inputs,
+                                           .outputs = addresses.outputs,
+                                           .workspace = addresses.workspace,
+                                           .step = reinterpret_cast<const Step*>(step_.get()),
+                                           .states = states_,
+                                           .newest_tokens = reinterpret_cast<std::int32_t*>(newest_tokens_.get()),
+                                           .chosen = reinterpret_cast<Chosen*>(chosen_.get())});
+  return true;
+}
+
+void Runner::submit(const StepPlan& plan) {
+  const Step step = plan.header();
+  const StepLimits& limits = program_.limits;
+  if (step.rows == 0 || step.rows > limits.rows || step.outputs > limits.outputs || step.span_count > limits.spans ||
+      step.page_count > limits.pages || submitted_ - finished_ == kMaxStepsInFlight) {
+    fail(ErrorCode::internal, "cannot run a step of {} rows, {} outputs, {} spans and {} pages with {} in flight",
+         step.rows, step.outputs, step.span_count, step.page_count, submitted_ - finished_);
+  }
+  Flight& flight = flights_[submitted_ % kMaxStepsInFlight];
+  plan.write(flight.step.get());
+  device_.copy(step_.get(), flight.step.get(), step.bytes());
+
+  const Sizes sizes = bucket(plan);
+  device_.run(sizes, [&] {
+    for (std::size_t i = 0; i < addresses_.size(); ++i) launch(i, sizes);
+  });
+
+  device_.copy(flight.chosen.get(), chosen_.get(), std::int64_t{sizeof(Chosen)} * step.outputs);
+  flight.outcome = {.chosen = {reinterpret_cast<const Chosen*>(flight.chosen.get()), plan.choices.size()}};
+  if (plan.read_results) read_results({step.rows, step.outputs}, flight);
+  flight.done->record();
+  ++submitted_;
+}
+
+void Runner::read_results(Sizes sizes, Flight& flight) {
+  const Graph& graph = program_.graph;
+  const auto room = [&](ValueId result) { return round_up(graph.type(result).bytes(sizes), 16); };
+  std::int64_t total = 0;
+  for (const ValueId result : graph.results) total += room(result);
+  if (total > flight.results_capacity) {
+    flight.results = device_.allocate_staging(total);
+    flight.results_capacity = total;
+  }
+  std::byte* next = flight.results.get();
+  for (std::size_t i = 0; i < graph.results.size(); ++i) {
+    const std::int64_t bytes = graph.type(graph.results[i]).bytes(sizes);
+    if (bytes > 0) device_.copy(next, address(program_.results[i]), bytes);
+    flight.outcome.results.emplace_back(next, bytes);
+    next += room(graph.results[i]);
+  }
+}
+
+StepOutcome Runner::wait() {
+  Flight& flight = flights_[finished_++ % kMaxStepsInFlight];
+  flight.done->wait();
+  return std::move(flight.outcome);
+}
+
+void Runner::fill_cache(std::span<const std::byte> pattern) {
+  const std::int64_t total = program_.page_bytes() * pages_ + kStateAlignment * std::ssize(program_.states);
+  std::int64_t filled = std::min<std::int64_t>(std::ssize(pattern), total);
+  const Buffer staging = device_.allocate_staging(filled);
+  std::memcpy(staging.get(), pattern.data(), filled);
+  device_.copy(cache_.get(), staging.get(), filled);
+  for (; filled < total; filled *= 2)
+    device_.copy(cache_.get() + filled, cache_.get(), std::min(filled, total - filled));
+  flights_.front().done->record();
+  flights_.front().done->wait();
+}
+
+}  // namespace bolide

@@ -1,0 +1,80 @@
+// A program loaded onto a device, with its cache. Steps are queued by submit() and come back in order from wait().
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "bolide/inspect.h"
+#include "runtime/device.h"
+#include "runtime/program.h"
+#include "runtime/step_plan.h"
+
+namespace bolide {
+
+// Valid until the next submit().
+struct StepOutcome {
+  std::span<const Chosen> chosen;
+  // With `read_results`: the elements of each of the graph's results, dense, in its own type.
+  std::vector<std::span<const std::byte>> results;
+};
+
+class Runner {
+ public:
+  static constexpr int kMaxStepsInFlight = 2;
+
+  // Loads the weights. The cache has pages 0 to `pages` - 1, whose contents are undefined until a step writes them.
+  Runner(Device& device, Program program, std::int64_t pages);
+  ~Runner();
+
+  const Program& program() const { return program_; }
+  std::int64_t pages() const { return pages_; }
+  Device& device() const { return device_; }
+
+  // The step is within the program's limits, and fewer than kMaxStepsInFlight are waiting for wait().
+  void submit(const StepPlan& plan);
+  StepOutcome wait();
+
+  // Runs the step many times. No step may be in flight.
+  StepProfile profile(const StepPlan& plan);
+  // Repeats the pattern over the whole cache. No step may be in flight.
+  void fill_cache(std::span<const std::byte> pattern);
+
+ private:
+  // The host's side of one step in flight.
+  struct Flight {
+    Buffer step;
+    Buffer chosen;
+    Buffer results;
+    std::int64_t results_capacity = 0;
+    std::unique_ptr<Event> done;
+    StepOutcome outcome;
+  };
+
+  struct Addresses {
+    std::vector<void*> inputs;
+    std::vector<void*> outputs;
+    void* workspace;
+    bool needs_outputs;
+  };
+
+  void* address(const Place& place) const;
+  Sizes bucket(const StepPlan& plan) const;
+  // Returns false if the node has nothing to do in a step of these sizes.
+  bool launch(std::size_t index, Sizes sizes) const;
+  void read_results(Sizes sizes, Flight& flight);
+
+  Device& device_;
+  Program program_;
+  std::int64_t pages_;
+  Buffer constants_, arena_, cache_, step_, newest_tokens_, chosen_;
+  std::vector<void*> states_;
+  std::vector<Addresses> addresses_;
+  std::array<Flight, kMaxStepsInFlight> flights_;
+  std::int64_t submitted_ = 0;
+  std::int64_t finished_ = 0;
+};
+
+}  // namespace bolide

@@ -1,0 +1,30 @@
+// A step as the host puts it together.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ops/step.h"
+
+namespace bolide {
+
+struct StepPlan {
+  // Adds a span after the others and returns its first row. Sets its `first_row`, `rows` and `first_page`.
+  int add(Span span, std::span<const std::int32_t> span_tokens, std::span<const std::int32_t> page_table);
+  void clear();
+
+  Step header() const;
+  // Writes the header().bytes() bytes of the Step.
+  void write(std::byte* out) const;
+
+  std::vector<Choice> choices;
+  std::vector<Span> spans;
+  std::vector<std::int32_t> tokens;
+  std::vector<std::int32_t> pages;
+  // Whether the graph's results are copied to the host. For a language model, the one result is the logits.
+  bool read_results = false;
+};
+
+}  // namespace bolide

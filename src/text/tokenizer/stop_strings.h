@@ -29,6 +29,7 @@ class StopMatcher {
     std::size_t progress = 0;          // The longest prefix with which the input ends.
 
     std::size_t advance(std::size_t length, char next) const;
+    bool is_complete() const { return progress == text.size(); }
   };
 
   std::string_view held() const;

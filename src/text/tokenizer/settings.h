@@ -1,0 +1,22 @@
+// What the files beside tokenizer.json add to it in transformers: more added tokens, and the name of EOS. Their
+// add_bos_token and add_eos_token count for nothing there when tokenizer.json exists, and so not here either.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer/tokenizer.h"
+
+namespace bolide::tokenization {
+
+struct Settings {
+  static Settings read(const std::filesystem::path& folder);
+
+  std::vector<AddedToken> added;  // In order of id. Their flags replace those in tokenizer.json.
+  std::vector<AddedToken> named;  // To be added if they are not yet.
+  std::string eos;
+  bool split_special_tokens = false;
+};
+
+}  // namespace bolide::tokenization

@@ -1,0 +1,1 @@
+bolide_test_tool(tokenize_tool SOURCES tokenize_tool.cpp USES bolide_tokenizer)

@@ -122,11 +122,13 @@ Normalizer::Normalizer(const Node& normalizer) {
 }
 
 void Normalizer::read_stage(std::string_view type, const Node& stage) {
-  // Three bytes of Kelvin sign become one letter. At worst, a letter and marks of four bytes each become one of two.
+  // Three bytes of Kelvin sign become one letter. Composing turns at most seven bytes into two, and compatibility
+  // forms of a letter and its marks have at most twice as many.
   constexpr std::size_t kLowerCaseShrinkage = 3;
-  constexpr std::size_t kUnicodeFormShrinkage = 8;
+  constexpr std::size_t kCanonicalShrinkage = 4;
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
-    add(to_unicode_form({.compatibility = type[2] == 'K', .composed = type.back() == 'C'}), kUnicodeFormShrinkage);
+    const UnicodeForm form{.compatibility = type[2] == 'K', .composed = type.back() == 'C'};
+    add(to_unicode_form(form), form.compatibility ? 2 * kCanonicalShrinkage : kCanonicalShrinkage);
   } else if (type == "Prepend") {
     add([prefix = std::string(stage["prepend"].string())](std::string_view,
                                                           Rewriter& rewriter) { rewriter.replace({0, 0}, prefix); },

@@ -71,9 +71,17 @@ class FormRewriter {
       }
       result_.clear();
       for (const utf8proc_int32_t code : cluster_) append_character(code, result_);
-      if (result_ != text_.substr(begin_, end - begin_)) rewriter_.replace({begin_, end}, result_);
+      replace_difference(text_.substr(begin_, end - begin_));
     }
     cluster_.clear();
+  }
+
+  // A user's marks must not draw the last character of a template's control token into their literal range.
+  void replace_difference(std::string_view old) {
+    if (old == result_) return;
+    std::size_t same = std::ranges::mismatch(old, result_).in1 - old.begin();
+    while (is_continuation(result_[same])) --same;
+    rewriter_.replace({begin_ + same, begin_ + old.size()}, std::string_view(result_).substr(same));
   }
 
   UnicodeForm form_;

@@ -1,5 +1,8 @@
 // Unigram takes the cut whose tokens' scores have the highest sum, found by Viterbi's algorithm.
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
 #include <limits>
 
 #include "text/tokenizer/model.h"
@@ -7,6 +10,18 @@
 
 namespace bolide::tokenization {
 namespace {
+
+// `tokenizers` reads a score by rounding its digits to a double and dividing that by a power of ten, which can be off
+// in the last bit. That bit decides between cuts that differ only in order, as those of "-------" do.
+double round_as_reference(double score) {
+  std::array<char, 32> text;
+  const auto [end, error] = std::to_chars(text.begin(), text.end(), std::abs(score), std::chars_format::fixed);
+  char* const point = std::find(text.begin(), end, '.');
+  if (error != std::errc() || point == end) return score;
+  std::uint64_t digits = 0;
+  std::from_chars(text.begin(), std::shift_left(point, end, 1), digits);
+  return std::copysign(static_cast<double>(digits) / std::pow(10.0, end - point - 1), score);
+}
 
 class Unigram final : public Model {
  public:
@@ -18,7 +33,7 @@ class Unigram final : public Model {
     model["vocab"].for_each_item([&](const Node& entry) {
       const auto [text, score] = entry.pair();
       trie_.insert(text.string(), static_cast<Token>(scores_.size()));
-      scores_.push_back(score.number());
+      scores_.push_back(round_as_reference(score.number()));
       unknown_score_ = std::min(unknown_score_, scores_.back() - kUnknownPenalty);
     });
     if (const Node id = model["unk_id"]) unknown_ = static_cast<Token>(id.integer(vocabulary_.end() - 1));

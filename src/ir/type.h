@@ -19,6 +19,9 @@ enum class Symbol : std::uint8_t {
 struct Sizes {
   int rows = 0;
   int outputs = 0;
+  // The step's sequences, which take different attention kernels: those with one row, and those with more.
+  int single_rows = 0;
+  int chunks = 0;
 
   auto operator<=>(const Sizes&) const = default;
 };

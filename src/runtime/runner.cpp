@@ -69,7 +69,8 @@ void* Runner::address(const Place& place) const {
 
 Sizes Runner::bucket(const StepPlan& plan) const {
   const Step step = plan.header();
-  return device_.bucket({step.rows, step.outputs}, program_.limits.sizes());
+  const auto single_rows = static_cast<int>(std::ranges::count(plan.spans, 1, &Span::rows));
+  return device_.bucket({step.rows, step.outputs, single_rows, step.span_count - single_rows}, program_.limits.sizes());
 }
 
 bool Runner::launch(std::size_t index, Sizes sizes) const {

@@ -20,7 +20,7 @@ struct StepLimits {
   int spans = 0;  // Also the number of slots.
   int pages = 0;  // Entries of all page tables together.
 
-  Sizes sizes() const { return {rows, outputs}; }
+  Sizes sizes() const { return {rows, outputs, spans, spans}; }
 };
 
 // A weight as a kernel wants it in memory. Kernels that ask for the same weight and packing share one copy.

@@ -1,0 +1,209 @@
+#include "cli/command_line.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <limits>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace bolide::cli {
+namespace {
+
+constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+constexpr int kFailed = 1;
+constexpr int kMisused = 2;
+
+CLI::Validator at_least(double least) {
+  return {[least](const std::string& text) {
+            double value = 0;
+            const bool valid = CLI::detail::lexical_cast(text, value) && std::isfinite(value) && value >= least;
+            return valid ? "" : fmt::format("must be a number of at least {}, but is '{}'", least, text);
+          },
+          ""};
+}
+
+// An optional string would read an empty text as none.
+CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& text,
+                      const std::string& description) {
+  return command.add_option_function<std::string>(
+      name, [&text](const std::string& value) { text = value; }, description);
+}
+
+enum class Use { talk, host };
+
+// Returns the flags, which say how to load the model.
+std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& engine, Use use, bool needs_model) {
+  engine.on_download = download_display();
+  CLI::Option* model = command.add_option("MODEL", engine.model, "A checkpoint folder or a Hugging Face Hub id");
+  needs_model ? model->required() : model->default_val(kDefaultModel);
+
+  const auto add = [&](const char* name, auto& value, const char* description) {
+    return command.add_option(name, value, description);
+  };
+  std::vector<CLI::Option*> flags = {
+      add("--revision", engine.revision, "A branch, tag or commit of a Hub model")->capture_default_str(),
+      add("--device", engine.device, "cpu, cuda, or auto: the GPU when there is one")->capture_default_str(),
+      add("--dtype", engine.dtype, "float32, float16, bfloat16, or auto: the checkpoint's")->capture_default_str(),
+      add("--max-context", engine.max_context, "Prompt and output tokens of one request")->check(at_least(1)),
+      add("--kv-cache-tokens", engine.kv_cache_tokens, "Tokens that the KV cache holds")->check(at_least(1)),
+      add("--max-step-tokens", engine.max_step_tokens, "Tokens computed in one step")->check(at_least(1)),
+      add("--max-sequences", engine.max_sequences, "Requests that run at once; the rest wait")->check(at_least(1)),
+      add("--threads", engine.threads, "Threads of the CPU back end")->check(at_least(1)),
+      command.add_flag_callback(
+          "--no-prefix-cache", [&engine] { engine.prefix_cache = false; }, "Never reuse the KV of earlier prompts"),
+      command.add_flag("--parse-control-tokens", engine.parse_control_tokens,
+                       "Read control-token text in messages as control tokens, as transformers does"),
+  };
+  if (use == Use::host) {
+    flags.push_back(command.add_flag("--random-weights", engine.random_weights,
+                                     "Use random weights; MODEL then needs only config.json"));
+  }
+  for (CLI::Option* flag : flags) flag->group("Engine");
+  return flags;
+}
+
+void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& default_length) {
+  Request& settings = talk.settings;
+  add_text(command, "--system", talk.system, "A system message");
+  command.add_option("--max-tokens", settings.max_tokens, "The longest answer; by default " + default_length)
+      ->check(at_least(1));
+  command.add_option("--temperature", settings.sampling.temperature, "0 is greedy; by default the checkpoint's")
+      ->check(at_least(0));
+  command.add_option("--top-k", settings.sampling.top_k, "Sample among this many of the likeliest tokens")
+      ->check(at_least(0));
+  command.add_option("--top-p", settings.sampling.top_p, "Sample among the likeliest tokens of this total probability");
+  command.add_option("--seed", settings.sampling.seed, "Makes sampling repeatable");
+  command.add_option("--stop", settings.stop, "End the answer before this text; may be repeated")
+      ->allow_extra_args(false);
+  add_engine_options(command, talk.engine, Use::talk, false);
+}
+
+// Each of these adds a command whose callback leaves the exit status in `status`.
+
+void add_generate(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("generate", "Answer one prompt");
+  const auto options = std::make_shared<GenerateOptions>();
+  add_text(command, "-p,--prompt", options->prompt, "The prompt; by default standard input");
+  CLI::Option* raw = command.add_flag("--raw", options->raw, "Continue the prompt as it is, without the chat template");
+  add_talk_options(command, options->talk, std::to_string(kDefaultMaxTokens));
+  raw->excludes("--system");
+  command.callback([options, &status] { status = run_generate(*options); });
+}
+
+void add_chat(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("chat", "Hold a conversation, a line for each message");
+  const auto options = std::make_shared<TalkOptions>();
+  add_talk_options(command, *options, "the room left in the context");
+  command.callback([options, &status] { status = run_chat(*options); });
+}
+
+void add_serve(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("serve", "Serve OpenAI's API over HTTP");
+  const auto options = std::make_shared<ServeOptions>();
+  server::HttpOptions& http = options->http;
+  const auto add = [&](const char* name, auto& value, const char* description) {
+    return command.add_option(name, value, description)->capture_default_str();
+  };
+  add("--host", http.host, "The address to listen on");
+  add("--port", http.port, "0 picks a free port");
+  add("--served-model-name", options->name, "The name that clients see; by default MODEL");
+  add("--max-body-bytes", http.max_body_bytes, "The largest request")->check(at_least(1));
+  add("--max-unread-bytes", options->max_unread_bytes, "The most output held for one request")->check(at_least(1));
+  add("--client-timeout", http.client_timeout_seconds, "Seconds that a client may take to send, or go without reading")
+      ->check(CLI::Range(0.001, 86400.0).description(""));
+  add_engine_options(command, options->engine, Use::host, false);
+  command.callback([options, &status] { status = run_serve(*options); });
+}
+
+void add_inspect(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("inspect", "Tell whether a model can be served, and in what memory");
+  const auto options = std::make_shared<InspectOptions>();
+  command.add_flag("--json", options->json, "Print JSON");
+  add_engine_options(command, options->engine, Use::host, true);
+  command.callback([options, &status] { status = run_inspect(*options); });
+}
+
+void add_bench(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a workload or single steps");
+  const auto options = std::make_shared<BenchOptions>();
+  Workload& workload = options->workload.emplace();
+  const auto add = [&](const char* name, auto& value, const char* description, double least) {
+    return command.add_option(name, value, description)
+        ->capture_default_str()
+        ->check(at_least(least))
+        ->group("Workload");
+  };
+  const std::vector<CLI::Option*> workload_flags = {
+      add("--input-len", workload.input_length, "Tokens in each prompt", 1),
+      add("--output-len", workload.output_length, "Tokens in each answer", 1),
+      add("--requests", workload.requests, "Requests in all", 1),
+      add("--concurrency", workload.concurrency, "Requests open at a time; by default all", 1),
+      add("--temperature", workload.temperature, "0 is greedy", 0),
+      add("--seed", workload.seed, "Seeds the prompts", 0),
+      add("--vocabulary", workload.vocabulary, "Draw ids below this; by default the model's, or 256 with --url", 2),
+  };
+  command.add_flag("--json", options->json, "Print JSON");
+  CLI::Option* url =
+      add_text(command, "--url", options->url, "Time this OpenAI-style server; MODEL is its model's name");
+  command.add_option("--api-key", options->api_key, "The server's key")->needs(url);
+  command
+      .add_option("--step", options->steps,
+                  "Time one step, kernel by kernel: decode=STREAMSxCONTEXT, prompt=COUNTxLENGTH or both with a comma; "
+                  "may be repeated")
+      ->allow_extra_args(false)
+      ->excludes(url);
+  const std::vector<CLI::Option*> engine_flags = add_engine_options(command, options->engine, Use::host, true);
+
+  command.callback([=, &status] {
+    const auto given = [](const CLI::Option* flag) { return flag->count() > 0; };
+    if (const auto flag = std::ranges::find_if(engine_flags, given); options->url && flag != engine_flags.end()) {
+      throw CLI::ExcludesError("--url", (*flag)->get_name());
+    }
+    if (!options->steps.empty() && std::ranges::none_of(workload_flags, given)) options->workload.reset();
+    status = run_bench(*options);
+  });
+}
+
+// The usual soft limit of 1,024 would cap the streams of a server, or of a benchmark's client.
+void raise_open_file_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int parse_and_run(int count, char** arguments) {
+  CLI::App app("Bolide runs language models from Hugging Face checkpoints.", "bolide");
+  app.set_version_flag("--version", "bolide " BOLIDE_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(36);
+  int status = kMisused;
+  for (const auto add : {add_generate, add_chat, add_serve, add_bench, add_inspect}) add(app, status);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    note(fmt::format("error: {} (see --help)", error.what()));
+    return kMisused;
+  }
+  if (app.get_subcommands().empty()) std::cerr << app.help();
+  return status;
+}
+
+}  // namespace
+
+int run_program(int count, char** arguments) {
+  try {
+    raise_open_file_limit();
+    return parse_and_run(count, arguments);
+  } catch (const std::exception& error) {
+    note(fmt::format("error: {}", error.what()));
+    return kFailed;
+  }
+}
+
+}  // namespace bolide::cli

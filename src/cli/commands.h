@@ -1,0 +1,60 @@
+// The commands of the `bolide` program. Results go to standard output and everything else to standard error. Each
+// returns the exit status, or throws.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bolide/options.h"
+#include "bolide/request.h"
+#include "cli/bench/workload.h"
+#include "server/http/server.h"
+#include "server/served_model.h"
+
+namespace bolide::cli {
+
+// Where `generate` stops a model that never stops by itself.
+inline constexpr std::int64_t kDefaultMaxTokens = 1024;
+
+struct TalkOptions {
+  EngineOptions engine;
+  Request settings;  // All but the prompt.
+  std::optional<std::string> system;
+};
+
+struct GenerateOptions {
+  TalkOptions talk;
+  std::optional<std::string> prompt;  // Standard input if unset.
+  bool raw = false;
+};
+
+struct ServeOptions {
+  EngineOptions engine;
+  server::HttpOptions http;
+  std::size_t max_unread_bytes = server::kDefaultMaxUnreadBytes;
+  std::string name;  // The model as it was given if empty.
+};
+
+struct InspectOptions {
+  EngineOptions engine;
+  bool json = false;
+};
+
+struct BenchOptions {
+  EngineOptions engine;
+  std::optional<Workload> workload;
+  std::vector<std::string> steps;
+  std::optional<std::string> url;
+  std::string api_key;
+  bool json = false;
+};
+
+int run_generate(const GenerateOptions& options);
+int run_chat(const TalkOptions& options);
+int run_serve(const ServeOptions& options);
+int run_inspect(const InspectOptions& options);
+int run_bench(const BenchOptions& options);
+
+}  // namespace bolide::cli

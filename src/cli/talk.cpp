@@ -1,0 +1,121 @@
+// `generate` and `chat`.
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "bolide/engine.h"
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/terminal.h"
+#include "core/error.h"
+#include "server/generation.h"
+
+namespace bolide::cli {
+namespace {
+
+// While one exists, the first Ctrl-C is only recorded. The second ends the program.
+class InterruptTrap {
+ public:
+  InterruptTrap() {
+    sprung_ = false;
+    struct sigaction action{};
+    action.sa_handler = [](int) { sprung_ = true; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, &previous_);
+  }
+  ~InterruptTrap() { sigaction(SIGINT, &previous_, nullptr); }
+  InterruptTrap(const InterruptTrap&) = delete;
+  InterruptTrap& operator=(const InterruptTrap&) = delete;
+
+  bool sprung() const { return sprung_; }
+
+ private:
+  static inline std::atomic<bool> sprung_;  // A signal handler can reach nothing else.
+  struct sigaction previous_{};
+};
+
+// Prints the answer as it comes, and ends its last line. Returns what was shown.
+std::string stream_answer(Engine& engine, Request request, const std::function<bool()>& interrupted) {
+  const bool limited = request.max_tokens.has_value();
+  std::string shown;
+  const Output answer = engine.generate(std::move(request), [&](const Output& part) {
+    if (interrupted()) return false;
+    print(part.text);
+    shown += part.text;
+    return true;
+  });
+  if (!shown.ends_with('\n')) print("\n");
+  if (answer.finish == FinishReason::length) {
+    note(fmt::format("[cut off after {} tokens: {}]", answer.usage.output_tokens,
+                     limited ? "raise --max-tokens for more" : "the model's context is full"));
+  }
+  return shown;
+}
+
+Chat start_chat(const TalkOptions& options) {
+  Chat chat;
+  if (options.system) chat.messages.push_back({.role = "system", .content = *options.system});
+  return chat;
+}
+
+}  // namespace
+
+int run_generate(const GenerateOptions& options) {
+  if (!options.prompt && isatty(STDIN_FILENO)) {
+    fail(ErrorCode::invalid_argument, "there is no prompt: give --prompt TEXT, or pipe it to standard input");
+  }
+  const std::string text = options.prompt ? *options.prompt : read_input();
+  if (!options.prompt && text.empty()) {
+    fail(ErrorCode::invalid_argument, "there is no prompt: --prompt is not given, and standard input is empty");
+  }
+
+  Engine engine(options.talk.engine);
+  Request request = options.talk.settings;
+  if (engine.model().has_chat_template && !options.raw) {
+    Chat chat = start_chat(options.talk);
+    chat.messages.push_back({.role = "user", .content = text});
+    request.prompt = std::move(chat);
+  } else if (options.talk.system) {
+    fail(ErrorCode::unsupported, "--system needs a chat template, and {} has none", options.talk.engine.model);
+  } else {
+    request.prompt = text;
+  }
+  if (!request.max_tokens) {
+    request.max_tokens = kDefaultMaxTokens;
+    server::fit_max_tokens(engine, request);
+  }
+  stream_answer(engine, std::move(request), [] { return false; });
+  return 0;
+}
+
+int run_chat(const TalkOptions& options) {
+  const LineReader lines;
+  Engine engine(options.engine);
+  if (!engine.model().has_chat_template) {
+    fail(ErrorCode::unsupported, "{} has no chat template: use `bolide generate` to continue a text",
+         options.engine.model);
+  }
+  if (lines.interactive()) note("Ctrl-C stops a reply, /clear starts afresh, /exit or Ctrl-D leaves.");
+
+  Chat chat = start_chat(options);
+  for (std::optional<std::string> line; (line = lines.next()) && *line != "/exit";) {
+    if (*line == "/clear") chat = start_chat(options);
+    if (*line == "/clear" || line->empty()) continue;
+    chat.messages.push_back({.role = "user", .content = *line});
+    Request request = options.settings;
+    request.prompt = chat;
+    try {
+      const InterruptTrap trap;
+      std::string answer = stream_answer(engine, std::move(request), [&] { return trap.sprung(); });
+      chat.messages.push_back({.role = "assistant", .content = std::move(answer)});
+    } catch (const Error& error) {
+      if (!lines.interactive() || error.code() != ErrorCode::context_overflow) throw;
+      chat.messages.pop_back();
+      note(fmt::format("[{}; /clear starts afresh]", error.what()));
+    }
+  }
+  return 0;
+}
+
+}  // namespace bolide::cli

@@ -1,0 +1,187 @@
+#include "server/generation.h"
+
+#include <fmt/core.h>
+
+#include <iterator>
+#include <mutex>
+
+namespace bolide::server {
+namespace {
+
+void join_output(Output& whole, Output&& part) {
+  std::move(part.prompt.begin(), part.prompt.end(), std::back_inserter(whole.prompt));
+  std::move(part.tokens.begin(), part.tokens.end(), std::back_inserter(whole.tokens));
+  whole.prompt_text += part.prompt_text;
+  whole.text += part.text;
+  whole.usage = part.usage;
+  whole.finish = part.finish;
+}
+
+Failure stopping() { return {.status = 503, .message = "the server is shutting down"}; }
+
+// Shared by the thread that submits, the engine's output thread and the connection's thread. The Engine is called only
+// outside the lock.
+class Generation {
+ public:
+  Generation(const ServedModel& model, const Job& job, std::unique_ptr<ReplyFormat> format,
+             std::shared_ptr<Responder> responder)
+      : engine_(model.engine),
+        max_unread_bytes_(model.max_unread_bytes),
+        copies_(job.copies),
+        stream_(job.stream),
+        format_(std::move(format)),
+        responder_(std::move(responder)),
+        unfinished_(job.choices()),
+        joined_(stream_ ? 0 : unfinished_),
+        written_(joined_.size()) {}
+
+  bool over() {
+    const std::lock_guard lock(mutex_);
+    return state_ == State::over;
+  }
+
+  void track(RequestId id) {
+    update([&] { running_.push_back(id); });
+  }
+
+  void start() {
+    update([&] {
+      if (state_ == State::over) return;
+      state_ = State::replying;
+      if (stream_) {
+        responder_->open({.content_type = "text/event-stream",
+                          .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
+                          .body = format_->first_events()});
+      }
+      for (auto& [choice, output] : std::exchange(early_, {})) deliver(choice, std::move(output));
+    });
+  }
+
+  void add(std::size_t choice, Output&& output) {
+    update([&] { deliver(choice, std::move(output)); });
+  }
+
+  void abort(const Failure& failure) {
+    update([&] { end_with(failure); });
+  }
+
+ private:
+  enum class State { submitting, replying, over };
+
+  template <class Change>
+  void update(Change change) {
+    std::unique_lock lock(mutex_);
+    try {
+      change();
+    } catch (const std::exception& error) {
+      end_with(failure_of(error));
+    }
+    if (state_ != State::over || unfinished_ == 0) return;
+    const std::vector<RequestId> abandoned = std::exchange(running_, {});
+    lock.unlock();
+    for (const RequestId id : abandoned) engine_.cancel(id);
+  }
+
+  void deliver(std::size_t choice, Output&& output) {
+    if (state_ == State::over) return;
+    if (state_ == State::submitting) return void(early_.emplace_back(choice, std::move(output)));
+    if (output.error) return end_with(failure_of(*output.error));
+    if (output.finish == FinishReason::cancelled) return end_with(stopping());
+
+    if (output.finish) count(choice, output.usage);
+    const std::size_t unread = stream_ ? send_events(choice, output) : keep(choice, std::move(output));
+    if (unfinished_ == 0) {
+      stream_ ? responder_->close(format_->last_events(usage_))
+              : responder_->send(format_->whole_reply(written_, usage_));
+      state_ = State::over;
+    } else if (unread > max_unread_bytes_) {
+      end_with({.status = 400,
+                .message = fmt::format("the unread output exceeds the limit of {} bytes: {}", max_unread_bytes_,
+                                       stream_ ? "read the stream faster" : "stream it, or ask for less")});
+    }
+  }
+
+  void count(std::size_t choice, const Usage& usage) {
+    --unfinished_;
+    usage_.output_tokens += usage.output_tokens;
+    if (choice % copies_ != 0) return;
+    usage_.prompt_tokens += usage.prompt_tokens;
+    usage_.cached_tokens += usage.cached_tokens;
+  }
+
+  std::size_t send_events(std::size_t choice, const Output& output) {
+    events_.clear();
+    format_->append_events(events_, choice, output);
+    return responder_->write(events_);
+  }
+
+  // Each choice is written as it ends, so that a large batch never holds up the output thread for long.
+  std::size_t keep(std::size_t choice, Output&& output) {
+    join_output(joined_[choice], std::move(output));
+    if (joined_[choice].finish) {
+      written_[choice] = format_->whole_choice(choice, std::exchange(joined_[choice], {}));
+      written_bytes_ += written_[choice].size();
+    }
+    return written_bytes_;
+  }
+
+  void end_with(const Failure& failure) {
+    const State before = std::exchange(state_, State::over);
+    if (before == State::replying && stream_) {
+      responder_->close(format_->failure_event(failure));
+    } else if (before != State::over) {
+      responder_->send(format_->failure_reply(failure));
+    }
+  }
+
+  Engine& engine_;
+  const std::size_t max_unread_bytes_;
+  const std::size_t copies_;
+  const bool stream_;
+  const std::unique_ptr<ReplyFormat> format_;
+  const std::shared_ptr<Responder> responder_;
+
+  std::mutex mutex_;
+  State state_ = State::submitting;
+  std::vector<RequestId> running_;
+  std::vector<std::pair<std::size_t, Output>> early_;  // What came while other choices were still being submitted.
+  std::size_t unfinished_;
+  Usage usage_;
+  std::string events_;  // Kept for its capacity.
+  std::vector<Output> joined_;
+  std::vector<std::string> written_;
+  std::size_t written_bytes_ = 0;
+};
+
+}  // namespace
+
+void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> format,
+               std::shared_ptr<Responder> responder) {
+  const auto generation = std::make_shared<Generation>(model, job, std::move(format), responder);
+  // Only a client that is still there, because it is the server that stops, gets to read this.
+  responder->on_cancel([weak = std::weak_ptr(generation)] {
+    if (const auto alive = weak.lock()) alive->abort(stopping());
+  });
+  try {
+    for (std::size_t choice = 0; choice < job.choices() && !generation->over(); ++choice) {
+      const std::size_t copy = choice % job.copies;
+      Prompt& prompt = job.prompts[choice / job.copies];
+      Request request = job.settings;
+      request.prompt = copy + 1 == job.copies ? std::move(prompt) : Prompt(prompt);
+      if (request.sampling.seed) *request.sampling.seed += copy;
+      if (job.fit_max_tokens) fit_max_tokens(model.engine, request);
+      generation->track(model.engine.submit(
+          std::move(request), [generation, choice](Output&& output) { generation->add(choice, std::move(output)); }));
+    }
+  } catch (const std::exception& error) {
+    generation->abort(failure_of(error));
+  }
+  generation->start();
+}
+
+void fit_max_tokens(const Engine& engine, Request& request) {
+  const std::int64_t room = engine.model().max_context - std::ssize(engine.tokenize(request.prompt));
+  if (request.max_tokens > room) request.max_tokens.reset();
+}
+
+}  // namespace bolide::server

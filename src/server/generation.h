@@ -1,0 +1,52 @@
+// Running one HTTP request's work on the Engine, whatever its protocol. The reply begins only once every choice is
+// queued, so a refusal always gets its own status. The first failure or a hang-up cancels every choice.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bolide/engine.h"
+#include "server/failure.h"
+#include "server/http/responder.h"
+#include "server/served_model.h"
+
+namespace bolide::server {
+
+// How a protocol words a reply. Calls never overlap. Most are on the engine's output thread, so they must be quick.
+class ReplyFormat {
+ public:
+  virtual ~ReplyFormat() = default;
+
+  // A streamed reply, as server-sent events.
+  virtual std::string first_events() { return ""; }
+  virtual void append_events(std::string& events, std::size_t choice, const Output& output) = 0;
+  virtual std::string last_events(const Usage& usage) = 0;
+  virtual std::string failure_event(const Failure& failure) = 0;
+
+  // An unstreamed reply. `output` is all that the choice produced, and `choices` holds what `whole_choice` returned.
+  virtual std::string whole_choice(std::size_t choice, const Output& output) = 0;
+  virtual HttpResponse whole_reply(std::span<const std::string> choices, const Usage& usage) = 0;
+  virtual HttpResponse failure_reply(const Failure& failure) = 0;
+};
+
+struct Job {
+  Request settings;  // All but the prompt.
+  std::vector<Prompt> prompts;
+  std::size_t copies = 1;  // Choices for each prompt. The k-th adds k to the seed.
+  // Lowers `settings.max_tokens` where the context has less room, for a limit that the client did not choose.
+  bool fit_max_tokens = false;
+  bool stream = false;
+
+  std::size_t choices() const { return prompts.size() * copies; }
+};
+
+// Returns once the job is queued or refused. Usage counts each prompt once, however many copies it has.
+void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> format,
+               std::shared_ptr<Responder> responder);
+
+// Unsets `request.max_tokens`, which then means the room left in the context, if it asks for more than that.
+void fit_max_tokens(const Engine& engine, Request& request);
+
+}  // namespace bolide::server

@@ -1,0 +1,150 @@
+// An Engine without a model, for what a real one cannot be made to do on cue and for timing the HTTP layer alone.
+//
+// MODEL is the time of a step in microseconds. Tokens are bytes, and a request repeats its prompt, or its last message,
+// a byte a step. Some prompts are cues: see `submit` and `advance`.
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <future>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <unordered_set>
+
+#include "bolide/engine.h"
+#include "core/error.h"
+
+namespace bolide {
+
+class Engine::Implementation {
+ public:
+  struct Sequence {
+    RequestId id;
+    Request request;
+    std::string text;
+    OutputCallback on_output;
+    std::int64_t produced = 0;
+    std::string held;
+  };
+
+  explicit Implementation(std::chrono::microseconds step)
+      : thread([this, step](std::stop_token stop) { run(stop, step); }) {}
+
+  void run(const std::stop_token& stop, std::chrono::microseconds step) {
+    std::list<Sequence> running;
+    for (auto next = std::chrono::steady_clock::now(); !stop.stop_requested();) {
+      std::unordered_set<RequestId> ending;
+      {
+        const std::lock_guard lock(mutex);
+        running.splice(running.end(), queued);
+        ending.swap(cancelled);
+        stats.running = std::ssize(running);
+      }
+      running.remove_if([&](Sequence& sequence) {
+        Output output = ending.contains(sequence.id) ? Output{.finish = FinishReason::cancelled} : advance(sequence);
+        const bool finished = output.finish.has_value();
+        sequence.on_output(std::move(output));
+        return finished;
+      });
+      next = std::max(next + step, std::chrono::steady_clock::now());
+      std::this_thread::sleep_until(running.empty() ? next + std::chrono::milliseconds(1) : next);
+    }
+  }
+
+  Output advance(Sequence& sequence) {
+    const std::string& text = sequence.text;
+    if (sequence.produced == 3 && (text == "<not finite>" || text == "<device fault>")) {
+      failed = text == "<device fault>";
+      return {.finish = FinishReason::error, .error = Error(failed ? ErrorCode::device : ErrorCode::numeric, text)};
+    }
+    const auto byte = static_cast<unsigned char>(text[sequence.produced++ % text.size()]);
+    Output output{.tokens = {{.id = byte}},
+                  .usage = {.prompt_tokens = std::ssize(text), .output_tokens = sequence.produced}};
+    if (sequence.request.logprobs) {
+      // Tokens 256 apart read alike.
+      output.tokens[0].logprob = -2;
+      output.tokens[0].top = {{byte + 256, -1}, {byte, -2}, {0, -INFINITY}};
+    }
+    sequence.held += static_cast<char>(byte);
+    if ((text[sequence.produced % text.size()] & 0xC0) != 0x80) output.text.swap(sequence.held);
+    if (sequence.produced >= sequence.request.max_tokens.value_or(std::ssize(text)))
+      output.finish = FinishReason::length;
+    return output;
+  }
+
+  ModelInfo model{.dtype = "none", .vocabulary = 128, .max_context = 1 << 30, .has_chat_template = true};
+  MemoryPlan plan{.device = {.name = "a script"}};
+  std::mutex mutex;
+  std::list<Sequence> queued;
+  std::unordered_set<RequestId> cancelled;
+  RequestId last_id = 0;
+  EngineStats stats;
+  std::atomic<bool> failed = false;
+  std::jthread thread;
+};
+
+Engine::Engine(const EngineOptions& options)
+    : implementation_(std::make_unique<Implementation>(std::chrono::microseconds(std::stoi(options.model)))) {
+  if (options.revision != "download") return;
+  for (int received = 0; received <= 5'000'000; received += 10'000)
+    options.on_download({"weights", received, 5'000'000});
+}
+
+Engine::~Engine() = default;
+
+RequestId Engine::submit(Request request, OutputCallback on_output) {
+  const std::vector<Token> tokens = tokenize(request.prompt);
+  const std::string text(tokens.begin(), tokens.end());
+  if (text == "<queue full>") fail(ErrorCode::overloaded, "the queue is full");
+  if (text == "<slow to tokenize>") std::this_thread::sleep_for(std::chrono::seconds(1));
+  const std::lock_guard lock(implementation_->mutex);
+  implementation_->queued.push_back({++implementation_->last_id, std::move(request), text, std::move(on_output)});
+  return implementation_->last_id;
+}
+
+void Engine::cancel(RequestId id) {
+  const std::lock_guard lock(implementation_->mutex);
+  implementation_->cancelled.insert(id);
+}
+
+Output Engine::generate(Request request, const std::function<bool(const Output&)>& on_output) {
+  const auto last = std::make_shared<std::promise<Output>>();
+  const RequestId id = implementation_->last_id + 1;
+  submit(std::move(request), [&, last](Output&& output) {
+    if (!on_output(output)) cancel(id);
+    if (output.finish) last->set_value(std::move(output));
+  });
+  return last->get_future().get();
+}
+
+std::vector<Token> Engine::tokenize(const Prompt& prompt) const {
+  if (const auto* ids = std::get_if<std::vector<Token>>(&prompt)) return *ids;
+  const auto* chat = std::get_if<Chat>(&prompt);
+  const std::string& text = chat ? chat->messages.back().content : std::get<std::string>(prompt);
+  return {text.begin(), text.end()};
+}
+
+std::string Engine::token_bytes(Token token) const { return {static_cast<char>(token)}; }
+
+const ModelInfo& Engine::model() const { return implementation_->model; }
+
+const MemoryPlan& Engine::memory_plan() const { return implementation_->plan; }
+
+EngineStats Engine::stats() const {
+  const std::lock_guard lock(implementation_->mutex);
+  return {.waiting = std::ssize(implementation_->queued),
+          .running = implementation_->stats.running,
+          .failed = implementation_->failed};
+}
+
+StepProfile Engine::profile_step(const StepMix&) {
+  return {.seconds = 0.004,
+          .kernels = {{.name = "reads", .launches = 10, .seconds = 0.001, .bytes = 1e9, .flops = 1e9},
+                      {.name = "multiplies", .launches = 2, .seconds = 0.004, .bytes = 1e6, .flops = 1e11}},
+          .bytes_per_second = 2e12,
+          .flops_per_second = 1e14};
+}
+
+Inspection inspect(const EngineOptions&) { return {.problems = {"a script has no model"}}; }
+
+}  // namespace bolide

@@ -1,5 +1,8 @@
 // Text to token ids and back, as a checkpoint's tokenizer.json describes. The ids are those of the `tokenizers`
 // library, without the file's padding and truncation. A Tokenizer may be used from any number of threads at once.
+//
+// Character classes come from the system's PCRE2 and utf8proc, and that library has tables of several Unicode versions.
+// A character on which the versions disagree, nearly always a recently added one, may be tokenized differently.
 #pragma once
 
 #include <cstddef>

@@ -53,12 +53,15 @@ def tool(binaries):
     assert process.returncode == 0
 
 
+WORDS = """
+the quick brown fox jumps over The Lazy DOG camelCase HTTPServer don't I'LL we'Ve it'ſ do not ab abab
+1 23 4567 3.14159 ²³ ½ Ⅷ ٣٤ . ... ?! , // _ - ## $x <0x41> </w> ▁ ▁▁ Ġ Ċ [ ] < > < |
+café cafe\u0301 İstanbul ΟΔΟΣ ẞ ǅ \u212a \u212b ﬁ ﷺ Ａｂ ｶﾞ ㈱ q\u0323\u0307\u0323 \u0344 क़ি ে\u09be
+鬱 中文 日本語、カタカナー 한국어 \u1112\u1161\u11ab 하\u11a7 ไทยน้ำ привет، עברית 𠀀 𝐀 。
+🦩 😀 👩\u200d👩\u200d👧 🇯🇵 👍🏽 ❤\ufe0f
+"""
 FRAGMENTS = [
-    *"the quick brown fox jumps over The Lazy DOG camelCase HTTPServer don't I'LL we'Ve it'ſ do not ab abab".split(),
-    *"1 23 4567 3.14159 ²³ ½ Ⅷ ٣٤ . ... ?! , // _ - ## $x <0x41> </w> ▁ ▁▁ Ġ Ċ [ ] < > < |".split(),
-    *"café cafe\u0301 İstanbul ΟΔΟΣ ẞ ǅ \u212a \u212b ﬁ ﷺ Ａｂ ｶﾞ ㈱ q\u0323\u0307\u0323 \u0344 क़ি ে\u09be".split(),
-    *"鬱 中文 日本語、カタカナー 한국어 \u1112\u1161\u11ab 하\u11a7 ไทยน้ำ привет، עברית 𠀀 𝐀 。".split(),
-    *"🦩 😀 👩\u200d👩\u200d👧 🇯🇵 👍🏽 ❤\ufe0f".split(),
+    *WORDS.split(),
     *[" "] * 25,
     *["  ", "    ", " " * 40, "\t", "\t\t", "\n", "\n\n", "\r\n", "\r", " \n ", "\v", "\f"],
     *"\0\x01\x1c\x7f\x85\xa0\xad\u1680\u180e\u2003\u200b\u200d\u2028\u2029\u3000\ufeff\ufffd\ue000\uffff\U0010ffff",
@@ -67,7 +70,7 @@ FRAGMENTS = [
 
 @pytest.fixture(scope="session")
 def hard_texts():
-    """Makes seeded texts. Libraries differ in their Unicode versions, so the random characters are long settled ones."""
+    """Makes seeded texts. Libraries differ in their Unicode versions, so random characters are long settled ones."""
     old = unicodedata.ucd_3_2_0
     settled = [c for c in map(chr, range(0x3400)) if old.category(c) == unicodedata.category(c) != "Cn"]
 

@@ -1,0 +1,1 @@
+bolide_module(nn SOURCES attention.cpp layers.cpp network.cpp rotary.cpp scope.cpp USES bolide_ops bolide_weights)

@@ -1,0 +1,139 @@
+#include "nn/layers.h"
+
+#include <utility>
+
+#include "core/error.h"
+#include "core/log.h"
+#include "ops/linear.h"
+#include "ops/norm.h"
+#include "ops/pointwise.h"
+#include "weights/recipes.h"
+
+namespace bolide::nn {
+namespace {
+
+constexpr std::pair<std::string_view, Activation> kActivationNames[] = {
+    {"silu", Activation::silu},
+    {"swish", Activation::silu},
+    {"gelu", Activation::gelu},
+    {"gelu_python", Activation::gelu},
+    {"gelu_new", Activation::gelu_tanh},
+    {"gelu_fast", Activation::gelu_tanh},
+    {"gelu_accurate", Activation::gelu_tanh},
+    {"gelu_pytorch_tanh", Activation::gelu_tanh},
+    {"gelu_python_tanh", Activation::gelu_tanh},
+    {"relu", Activation::relu},
+};
+
+ValueId constant_for(const Value& x, const WeightPtr& weight) {
+  return weight ? x.network().graph().constant(weight) : kNoValue;
+}
+
+struct LinearWeights {
+  WeightPtr weight;
+  WeightPtr bias;  // May be null.
+};
+
+LinearWeights take_linear(const Scope& scope, std::int64_t in, std::int64_t out, LinearOptions options) {
+  return {options.transposed ? transposed(scope.matrix("weight", in, out)) : scope.matrix("weight", out, in),
+          options.bias ? scope.vector("bias", out) : nullptr};
+}
+
+Value apply_linear(const Scope& scope, const Value& x, const LinearWeights& weights, DType result) {
+  return x.then(Linear(result), {constant_for(x, weights.weight), constant_for(x, weights.bias)}, scope.path());
+}
+
+}  // namespace
+
+Value operator+(const Value& left, const Value& right) {
+  return left.then(Binary(Binary::add), {right.id()}, right.name() + ".added");
+}
+
+Value operator*(const Value& left, const Value& right) {
+  return left.then(Binary(Binary::multiply), {right.id()}, right.name() + ".multiplied");
+}
+
+Value activate(const Value& x, Activation activation) {
+  return x.then(Activate(activation), {}, x.name() + ".activated");
+}
+
+Activation read_activation(const Config& config, std::string_view key, Activation fallback) {
+  const std::optional<std::string> found = config.text(key);
+  if (!found) return fallback;
+  std::string supported;
+  for (const auto& [name, activation] : kActivationNames) {
+    if (name == *found) return activation;
+    supported.append(supported.empty() ? "" : ", ").append(name);
+  }
+  fail(ErrorCode::unsupported, "{} is {}; the supported activations are {}", config.describe(key), *found, supported);
+}
+
+Value embed(const Scope& scope, const Value& indexes, const WeightPtr& table) {
+  return indexes.then(Embed(scope.network().precision().activations), {constant_for(indexes, table)}, scope.path());
+}
+
+Value linear(const Scope& scope, const Value& x, std::int64_t width, LinearOptions options) {
+  return apply_linear(scope, x, take_linear(scope, x.width(), width, options), scope.network().precision().activations);
+}
+
+std::vector<Value> split_linear(const Scope& scope, const Value& x, const std::vector<std::string_view>& parts,
+                                std::int64_t part_width, LinearOptions options) {
+  const LinearWeights whole = take_linear(scope, x.width(), std::ssize(parts) * part_width, options);
+  std::vector<Value> results;
+  for (const std::string_view name : parts) {
+    const Scope part = scope / name;
+    const auto slice = [&](const WeightPtr& source, std::string_view kind) {
+      return source ? join_rows((part / kind).path(), {{source, std::ssize(results) * part_width, part_width}})
+                    : nullptr;
+    };
+    results.push_back(apply_linear(part, x, {slice(whole.weight, "weight"), slice(whole.bias, "bias")},
+                                   scope.network().precision().activations));
+  }
+  return results;
+}
+
+Value gated_mlp(const Scope& scope, const Value& x, std::int64_t inner_width, Activation activation,
+                LinearOptions options) {
+  const Value gate = activate(linear(scope / "gate_proj", x, inner_width, options), activation);
+  return linear(scope / "down_proj", gate * linear(scope / "up_proj", x, inner_width, options), x.width(), options);
+}
+
+Value rms_norm(const Scope& scope, const Value& x, float epsilon, std::int64_t group) {
+  const WeightPtr gain = scope.vector("weight", group ? group : x.width());
+  return x.then(Norm(Norm::rms, epsilon), {constant_for(x, gain)}, scope.path());
+}
+
+Value layer_norm(const Scope& scope, const Value& x, float epsilon) {
+  const WeightPtr gain = scope.vector("weight", x.width()), bias = scope.vector("bias", x.width());
+  return x.then(Norm(Norm::layer, epsilon), {constant_for(x, gain), constant_for(x, bias)}, scope.path());
+}
+
+TokenTables token_tables(const Scope& embedding, const Scope& head, TokenTableOptions options) {
+  const auto take = [&](const Scope& scope) { return scope.matrix("weight", options.vocabulary, options.width); };
+  const std::string head_name = (head / "weight").path();
+  if (!options.tied) {
+    if (embedding.stores("weight") && !head.stores("weight")) {
+      fail(ErrorCode::corrupt, "the checkpoint lacks {}, which it needs because tie_word_embeddings is false",
+           head_name);
+    }
+    return {take(embedding), take(head)};
+  }
+
+  const WeightPtr table = take(head.stores("weight") && !embedding.stores("weight") ? head : embedding);
+  if (head.stores("weight") && embedding.stores("weight")) {
+    const WeightPtr copy = head.network().checkpoint().weight(head_name, table->shape());
+    if (!same_values(*table, *converted(copy, table->dtype()))) {
+      log(LogLevel::warning, "tie_word_embeddings is true, but {} differs from {}; both are used", head_name,
+          table->name());
+      return {table, take(head)};
+    }
+    head.ignore("weight");
+  }
+  return {table, table};
+}
+
+Value logits(const Scope& scope, const Value& x, const WeightPtr& table) {
+  return apply_linear(scope, x, {.weight = table}, DType::f32);
+}
+
+}  // namespace bolide::nn

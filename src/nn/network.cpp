@@ -1,0 +1,78 @@
+#include "nn/network.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "ops/rotary.h"
+
+namespace bolide::nn {
+namespace {
+
+std::string numbered(std::string_view name, std::size_t index) {
+  return index == 0 ? std::string(name) : fmt::format("{}.{}", name, index);
+}
+
+void refuse_unused(const std::vector<std::string>& names) {
+  constexpr std::size_t kMostNamed = 5;
+  if (names.empty()) return;
+  std::string list = names.front();
+  for (std::size_t i = 1; i < std::min(names.size(), kMostNamed); ++i) list += ", " + names[i];
+  if (names.size() > kMostNamed) list += fmt::format(" and {} more", names.size() - kMostNamed);
+  fail(ErrorCode::corrupt, "the checkpoint stores tensors that the model in its config.json does not use: {}", list);
+}
+
+}  // namespace
+
+Network::Network(const Checkpoint& checkpoint, Precision precision) : checkpoint_(checkpoint), precision_(precision) {
+  graph_.add(Expand(), {}, "step");
+}
+
+WeightPtr Network::take(const std::string& name, const std::vector<std::int64_t>& shape, DType dtype) {
+  WeightPtr weight = checkpoint_.weight(name, shape);
+  if (!accounted_.insert(name).second) fail(ErrorCode::internal, "the model takes {} twice", name);
+  facts_.parameters += weight->rows() * weight->columns();
+  return converted(std::move(weight), dtype);
+}
+
+void Network::limit_context(std::int64_t tokens) { facts_.max_context = std::min(facts_.max_context, tokens); }
+
+ValueId Network::rotations(const std::vector<float>& frequencies, const RotaryScaling& scaling) {
+  for (const RotationsNode& known : rotations_) {
+    if (known.frequencies == frequencies && known.scaling.amplitude == scaling.amplitude &&
+        known.scaling.dynamic_from == scaling.dynamic_from && known.scaling.dynamic_factor == scaling.dynamic_factor) {
+      return known.node.outputs.front();
+    }
+  }
+  if (const std::int64_t from = scaling.dynamic_from + std::int64_t{1}; from > 1) {
+    facts_.length_dependent_from = facts_.length_dependent_from ? std::min(facts_.length_dependent_from, from) : from;
+  }
+  const std::string name = numbered("rotations", rotations_.size());
+  const ValueId input = graph_.constant(weight_from(name + ".frequencies", {std::ssize(frequencies)}, frequencies));
+  rotations_.push_back({frequencies, scaling, graph_.make(std::make_shared<Rotations>(scaling), {input}, name)});
+  return rotations_.back().node.outputs.front();
+}
+
+ValueId Network::attention_plan(const AttentionShape& shape) {
+  for (const Node& plan : plans_) {
+    if (plan.as<PlanAttention>()->shape == shape) return plan.outputs.front();
+  }
+  plans_.push_back(graph_.make(std::make_shared<PlanAttention>(shape), {}, numbered("attention_plan", plans_.size())));
+  return plans_.back().outputs.front();
+}
+
+Graph Network::finish(ValueId logits) {
+  std::vector<std::string> unused = checkpoint_.stored_names();
+  std::erase_if(unused, [&](const std::string& name) { return accounted_.contains(name); });
+  refuse_unused(unused);
+
+  auto place = graph_.nodes.begin() + 1;
+  for (const RotationsNode& rotations : rotations_) place = graph_.nodes.insert(place, rotations.node) + 1;
+  graph_.nodes.insert(place, plans_.begin(), plans_.end());
+  graph_.add(Sample(), {logits}, "sample");
+  graph_.results = {logits};
+  graph_.verify();
+  return std::move(graph_);
+}
+
+}  // namespace bolide::nn

@@ -1,0 +1,145 @@
+#include "bolide/engine.h"
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <iterator>
+#include <mutex>
+#include <utility>
+
+#include "core/error.h"
+#include "engine/load.h"
+#include "engine/output_thread.h"
+#include "engine/step_mix.h"
+#include "engine/stream.h"
+#include "executor/executor.h"
+
+namespace bolide {
+namespace {
+
+// Carries a request's Outputs from the output thread to the thread that waits in generate().
+class Mailbox {
+ public:
+  void put(Output&& output) {
+    const std::lock_guard lock(mutex_);
+    outputs_.push_back(std::move(output));
+    arrived_.notify_one();
+  }
+
+  Output take() {
+    std::unique_lock lock(mutex_);
+    arrived_.wait(lock, [&] { return !outputs_.empty(); });
+    Output output = std::move(outputs_.front());
+    outputs_.pop_front();
+    return output;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<Output> outputs_;
+};
+
+void join(Output& whole, Output&& part) {
+  std::ranges::move(part.prompt, std::back_inserter(whole.prompt));
+  std::ranges::move(part.tokens, std::back_inserter(whole.tokens));
+  whole.prompt_text += part.prompt_text;
+  whole.text += part.text;
+  whole.usage = part.usage;
+  whole.finish = part.finish;
+}
+
+}  // namespace
+
+class Engine::Implementation {
+ public:
+  explicit Implementation(const EngineOptions& options)
+      : loaded(load(options)),
+        streams{.text = loaded.text,
+                .cancel = [this](RequestId id) { executor.cancel(id); },
+                .numeric_advice = loaded.validator.model.dtype == name_of(DType::f16)
+                                      ? "; float16 overflows above 65504, so try the dtype bfloat16"
+                                      : ""},
+        executor(*loaded.runner,
+                 {.depth = loaded.device->is_asynchronous() ? Runner::kMaxStepsInFlight : 1,
+                  .share_prefixes = options.prefix_cache,
+                  .resident_pages = loaded.resident_pages},
+                 [this](Report&& report) { output.post(std::move(report)); }) {}
+
+  const LoadedModel loaded;
+  const StreamContext streams;
+  std::atomic<RequestId> next_id = 1;
+  OutputThread output;
+  Executor executor;
+};
+
+Engine::Engine(const EngineOptions& options) : implementation_(std::make_unique<Implementation>(options)) {}
+
+// The last callbacks may still call the engine, so they run before any of it is destroyed.
+Engine::~Engine() {
+  implementation_->executor.stop();
+  implementation_->output.stop();
+}
+
+RequestId Engine::submit(Request request, OutputCallback on_output) {
+  if (!on_output) fail(ErrorCode::invalid_argument, "a request needs an output callback");
+  Validator::check(request);
+  const LoadedModel& loaded = implementation_->loaded;
+  // An answer in a chat starts a text of its own, which has no leading space.
+  const bool continues_prompt = !std::holds_alternative<Chat>(request.prompt);
+  EncodedPrompt prompt = loaded.text.encode(std::move(request.prompt), model().max_context);
+  const RequestId id = implementation_->next_id++;
+  Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens));
+  job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
+                                           std::move(prompt.text), std::move(on_output));
+  implementation_->executor.submit(std::move(job));
+  return id;
+}
+
+void Engine::cancel(RequestId id) { implementation_->executor.cancel(id); }
+
+Output Engine::generate(Request request, const std::function<bool(const Output&)>& on_output) {
+  if (implementation_->output.is_current()) {
+    fail(ErrorCode::invalid_argument, "generate() would wait forever in an output callback: use submit()");
+  }
+  const auto mailbox = std::make_shared<Mailbox>();
+  const RequestId id = submit(std::move(request), [mailbox](Output&& part) { mailbox->put(std::move(part)); });
+  Output whole;
+  try {
+    while (!whole.finish) {
+      Output part = mailbox->take();
+      const bool goes_on = !on_output || on_output(part);
+      if (part.error) throw *part.error;
+      join(whole, std::move(part));
+      if (goes_on || whole.finish) continue;
+      cancel(id);
+      while (!mailbox->take().finish) continue;
+      whole.finish = FinishReason::cancelled;
+    }
+  } catch (...) {
+    cancel(id);
+    throw;
+  }
+  return whole;
+}
+
+std::vector<Token> Engine::tokenize(const Prompt& prompt) const {
+  return implementation_->loaded.text.encode(prompt, /*max_context=*/std::nullopt).tokens;
+}
+
+std::string Engine::token_bytes(Token token) const { return implementation_->loaded.text.token_bytes(token); }
+
+const ModelInfo& Engine::model() const { return implementation_->loaded.validator.model; }
+
+const MemoryPlan& Engine::memory_plan() const { return implementation_->loaded.memory; }
+
+EngineStats Engine::stats() const { return implementation_->executor.stats(); }
+
+StepProfile Engine::profile_step(const StepMix& mix) {
+  StepProfile profile;
+  implementation_->executor.borrow_runner([&](Runner& runner) { profile = profile_mix(runner, model(), mix); });
+  return profile;
+}
+
+}  // namespace bolide

@@ -1,0 +1,74 @@
+// The steps of start-up without the loading, each of which goes on as far as it can after another has failed.
+#include "bolide/inspect.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "engine/devices.h"
+#include "engine/sizing.h"
+#include "engine/source.h"
+#include "engine/text_model.h"
+
+namespace bolide {
+
+Inspection inspect(const EngineOptions& options) {
+  const std::filesystem::path folder = locate(options, /*with_weights=*/false);
+  const Config config = Config::read(folder / "config.json");
+  Inspection found{.devices = list_devices()};
+  const auto attempt = [&](const auto& step) {
+    try {
+      step();
+      return true;
+    } catch (const Error& error) {
+      if (!std::ranges::count(found.problems, error.what())) found.problems.emplace_back(error.what());
+      return false;
+    }
+  };
+
+  std::unique_ptr<Device> device;
+  attempt([&] {
+    check_options(options);
+    device = open_device(options);
+    const DeviceInfo opened = device->info();
+    const auto listed = std::ranges::find(found.devices, opened.kind, &DeviceInfo::kind);
+    if (listed != found.devices.end()) *listed = opened;
+  });
+
+  // If the stored weights are missing or wrong, made-up ones still show what the configuration needs.
+  std::optional<Model> model;
+  const auto build = [&](const Checkpoint& checkpoint) {
+    const DType dtype = dtype_for(checkpoint, options);
+    found.model.dtype = name_of(dtype);
+    model = build_for(checkpoint, device ? device->target() : Target{}, options);
+    found.model = describe(*model, dtype);
+  };
+  attempt([&] { found.model.architecture = architecture_of(config); });
+  attempt([&] {
+    if (const auto checkpoint = open_checkpoint(folder, options)) build(*checkpoint);
+  });
+  if (!model) attempt([&] { build(Checkpoint::random(folder)); });
+
+  if (model && device) {
+    attempt([&] {
+      const Layout layout = plan_layout(*model, device->target(), device->info(), options);
+      found.plan = layout.memory;
+      found.model.max_context = layout.max_context;
+    });
+  }
+
+  found.model.has_tokenizer = Tokenizer::exists_in(folder) && attempt([&] { const Tokenizer tokenizer(folder); });
+  if (const auto chat_template = ChatTemplate::load(folder)) {
+    found.model.has_chat_template = true;
+    attempt([&] {
+      try {
+        chat_template->render({.messages = {{.role = "user", .content = "Hello"}}});
+      } catch (const Error& error) {
+        // A template that works may still refuse this conversation.
+        if (error.code() != ErrorCode::invalid_argument) throw;
+      }
+    });
+  }
+  return found;
+}
+
+}  // namespace bolide

@@ -1,0 +1,146 @@
+#include "engine/sizing.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "compiler/compile.h"
+#include "core/error.h"
+
+namespace bolide {
+namespace {
+
+constexpr std::int64_t kMiB = std::int64_t{1} << 20, kGiB = std::int64_t{1} << 30;
+constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
+constexpr std::int64_t kMostTokens = std::int64_t{1} << 30;  // Cache entries are numbered in 32 bits.
+constexpr std::int64_t kMostRows = 1 << 17, kMostThreads = 4096;
+// Shared prefixes make a step's page tables larger than the pool, but one in every slot at full length is not worth
+// room.
+constexpr std::int64_t kTableEntries = 1 << 18;
+// So that scoring a prompt is quick however few sequences run.
+constexpr int kFewestOutputs = 64;
+
+struct Defaults {
+  int step_tokens;
+  int sequences;
+  std::int64_t margin_bytes;    // Left for the driver, its libraries and recorded graphs, or for the rest of the host.
+  std::int64_t cache_bytes;     // Unless one full context needs more.
+  std::int64_t resident_bytes;  // What cached prefixes alone may keep resident.
+};
+
+Defaults defaults_for(const DeviceInfo& device) {
+  if (device.kind == "cpu") return {512, 64, 256 * kMiB, 4 * kGiB, 256 * kMiB};
+  if (device.total_bytes < 36 * kGiB) return {2048, 256, 768 * kMiB, kUnlimited, kUnlimited};
+  return {8192, 2048, 1536 * kMiB, kUnlimited, kUnlimited};
+}
+
+std::string size_text(std::int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  return bytes < 1'000'000'000 ? fmt::format("{:.1f} MB", size / 1e6) : fmt::format("{:.2f} GB", size / 1e9);
+}
+
+std::optional<DType> dtype_named(const std::string& name) {
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  return std::nullopt;
+}
+
+void check_option(const char* name, std::optional<std::int64_t> value, std::int64_t most) {
+  if (value && (*value < 1 || *value > most)) {
+    fail(ErrorCode::invalid_argument, "{} should be from 1 to {}, found {}", name, most, *value);
+  }
+}
+
+StepLimits limits_for(const Defaults& defaults, const EngineOptions& options, std::int64_t context_pages) {
+  // Each running sequence has a row in each step.
+  const int rows = options.max_step_tokens.value_or(std::max(defaults.step_tokens, options.max_sequences.value_or(0)));
+  const int spans = std::min(options.max_sequences.value_or(defaults.sequences), rows);
+  return {.rows = rows,
+          .outputs = std::max(spans, std::min(rows, kFewestOutputs)),
+          .spans = spans,
+          .pages = static_cast<int>(std::clamp(kTableEntries, context_pages, spans * context_pages))};
+}
+
+}  // namespace
+
+void check_options(const EngineOptions& options) {
+  if (options.device != "auto" && options.device != "cpu" && options.device != "cuda") {
+    fail(ErrorCode::invalid_argument, "the device should be auto, cpu or cuda, found \"{}\"", options.device);
+  }
+  if (options.dtype != "auto" && !dtype_named(options.dtype)) {
+    fail(ErrorCode::invalid_argument, "the dtype should be auto, float32, float16 or bfloat16, found \"{}\"",
+         options.dtype);
+  }
+  check_option("max_context", options.max_context, kMostTokens);
+  check_option("kv_cache_tokens", options.kv_cache_tokens, kMostTokens);
+  check_option("max_step_tokens", options.max_step_tokens, kMostRows);
+  check_option("max_sequences", options.max_sequences, kMostRows);
+  check_option("threads", options.threads, kMostThreads);
+  if (options.max_context && options.kv_cache_tokens && *options.max_context > *options.kv_cache_tokens) {
+    fail(ErrorCode::invalid_argument, "max_context is {} tokens, but kv_cache_tokens is only {}", *options.max_context,
+         *options.kv_cache_tokens);
+  }
+}
+
+DType dtype_for(const Checkpoint& checkpoint, const EngineOptions& options) {
+  return dtype_named(options.dtype).value_or(checkpoint.dtype());
+}
+
+Model build_for(const Checkpoint& checkpoint, const Target& target, const EngineOptions& options) {
+  return build_model(checkpoint,
+                     {.dtype = dtype_for(checkpoint, options), .float32_activations = target.float32_activations});
+}
+
+ModelInfo describe(const Model& model, DType dtype) {
+  return {.architecture = model.architecture,
+          .dtype = std::string(name_of(dtype)),
+          .parameters = model.parameters,
+          .vocabulary = model.vocabulary,
+          .max_context = model.max_context};
+}
+
+Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& device, const EngineOptions& options) {
+  const std::int64_t context = options.max_context.value_or(std::min(model.max_context, kMostTokens));
+  if (context > model.max_context) {
+    fail(ErrorCode::invalid_argument, "max_context is {} tokens, but the model's context is only {}", context,
+         model.max_context);
+  }
+  const Defaults defaults = defaults_for(device);
+  const std::int64_t page_size = target.page_size, context_pages = divide_up(context, page_size);
+  const StepLimits limits = limits_for(defaults, options, context_pages);
+  Program program = compile(model.graph, target, limits);
+
+  const std::int64_t page_bytes = program.page_bytes();
+  const std::int64_t fixed_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;
+  const std::int64_t affordable = (device.free_bytes - fixed_bytes) / page_bytes;
+  const std::int64_t needed = divide_up(options.kv_cache_tokens.value_or(options.max_context.value_or(1)), page_size);
+  if (needed > affordable) {
+    fail(ErrorCode::out_of_memory,
+         "the model needs {} ({} of weights, {} of activations, {} of KV cache for {} tokens and {} to spare), but {} "
+         "has {} free of {}",
+         size_text(fixed_bytes + needed * page_bytes), size_text(program.constant_bytes),
+         size_text(program.arena_bytes), size_text(needed * page_bytes), needed * page_size,
+         size_text(defaults.margin_bytes), device.name, size_text(device.free_bytes), size_text(device.total_bytes));
+  }
+
+  const std::int64_t wanted =
+      std::clamp(defaults.cache_bytes / page_bytes, context_pages, limits.spans * context_pages);
+  const std::int64_t pages = options.kv_cache_tokens ? needed : std::min({wanted, affordable, kMostTokens / page_size});
+  const MemoryPlan memory{.device = device,
+                          .weight_bytes = program.constant_bytes,
+                          .activation_bytes = program.arena_bytes,
+                          .kv_cache_bytes = pages * page_bytes,
+                          .kv_cache_tokens = pages * page_size,
+                          .max_step_tokens = limits.rows,
+                          .max_sequences = limits.spans};
+  return {.program = std::move(program),
+          .memory = memory,
+          .max_context = std::min(context, memory.kv_cache_tokens),
+          .pages = static_cast<int>(pages),
+          .resident_pages = static_cast<int>(
+              options.kv_cache_tokens ? pages : std::min(pages, defaults.resident_bytes / page_bytes))};
+}
+
+}  // namespace bolide

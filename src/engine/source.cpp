@@ -1,0 +1,23 @@
+#include "engine/source.h"
+
+#include "bolide/error.h"
+#include "weights/hub/hub.h"
+
+namespace bolide {
+
+std::filesystem::path locate(const EngineOptions& options, bool with_weights) {
+  return locate_model(options.model,
+                      {.revision = options.revision, .weights = with_weights, .on_download = options.on_download});
+}
+
+std::optional<Checkpoint> open_checkpoint(const std::filesystem::path& folder, const EngineOptions& options) {
+  if (options.random_weights) return Checkpoint::random(folder);
+  try {
+    return Checkpoint::open(folder);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::not_found || std::filesystem::is_directory(options.model)) throw;
+    return std::nullopt;
+  }
+}
+
+}  // namespace bolide

@@ -1,0 +1,55 @@
+// One request's way from the executor's tokens to its callback's Outputs. Once submitted, only the output thread uses
+// it. It ends at the token that completes a stop string, however many more the device has made by then.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bolide/engine.h"
+#include "engine/text_model.h"
+#include "executor/job.h"
+#include "text/tokenizer/detokenizer.h"
+#include "text/tokenizer/stop_strings.h"
+
+namespace bolide {
+
+// What all streams of an engine share.
+struct StreamContext {
+  const TextModel& text;
+  std::function<void(RequestId)> cancel;
+  std::string numeric_advice;  // Follows the message of a `numeric` error.
+};
+
+class Stream final : public Recipient {
+ public:
+  // `prompt_text` is what was tokenized, if anything was.
+  Stream(const StreamContext& context, const Job& job, bool continues_prompt, Request&& request,
+         std::optional<std::string> prompt_text, OutputCallback callback);
+
+  bool has_news() const { return !pending_.tokens.empty() || pending_.finish; }
+  void take(const Result& result, Scores* scores);
+  void end(FinishReason reason, const std::optional<Error>& error);
+  // Gives the callback what has gathered.
+  void flush();
+
+ private:
+  enum class State { open, abandoned /* by a callback that threw */, finished };
+
+  void finish(FinishReason reason);
+
+  const StreamContext& context_;
+  RequestId id_;
+  OutputCallback callback_;
+  State state_ = State::open;
+  bool reports_logprobs_;
+  int unscored_;  // Prompt tokens whose Result is still to come.
+  Usage usage_;
+  Output pending_;
+  std::optional<Detokenizer> detokenizer_;
+  StopMatcher stops_;
+  std::string piece_;
+};
+
+}  // namespace bolide

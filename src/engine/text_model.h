@@ -1,0 +1,42 @@
+// A checkpoint's tokenizer and chat template, either of which it may lack. Usable from many threads at once.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bolide/request.h"
+#include "text/chat/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace bolide {
+
+struct EncodedPrompt {
+  std::vector<Token> tokens;
+  std::optional<std::string> text;  // What was tokenized, if anything was.
+};
+
+class TextModel {
+ public:
+  TextModel(const std::filesystem::path& folder, bool parse_control_tokens);
+
+  const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
+  bool has_chat_template() const { return template_.has_value(); }
+
+  // Text that is sure to have more tokens than `max_context` is refused without being tokenized.
+  EncodedPrompt encode(Prompt prompt, std::optional<std::int64_t> max_context) const;
+  // With the names of control tokens.
+  std::string spell(std::span<const Token> tokens) const;
+  // Without a tokenizer, a token reads as a space and its id.
+  std::string token_bytes(Token token) const;
+
+ private:
+  std::optional<Tokenizer> tokenizer_;
+  std::optional<ChatTemplate> template_;
+  bool parse_control_tokens_;
+};
+
+}  // namespace bolide

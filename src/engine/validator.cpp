@@ -1,0 +1,108 @@
+#include "engine/validator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+
+#include "core/error.h"
+#include "text/tokenizer/utf8.h"
+
+namespace bolide {
+namespace {
+
+static_assert(kMaxTopLogprobs <= kMaxAlternatives);
+
+constexpr std::size_t kMaxStopStrings = 256, kMaxStopBytes = 4096;
+// Dividing by less could overflow, and would change nothing but exact ties.
+constexpr float kLowestTemperature = 1e-5f;
+
+void check_sampling(const Sampling& sampling) {
+  if (const auto value = sampling.temperature; value && !(std::isfinite(*value) && *value >= 0)) {
+    fail(ErrorCode::invalid_argument, "temperature should be a finite number of at least 0, found {}", *value);
+  }
+  if (const auto value = sampling.top_p; value && !(*value > 0 && *value <= 1)) {
+    fail(ErrorCode::invalid_argument, "top_p should be above 0 and at most 1, found {}", *value);
+  }
+  if (sampling.top_k.value_or(0) < 0) {
+    fail(ErrorCode::invalid_argument, "top_k should be at least 0, found {}", *sampling.top_k);
+  }
+}
+
+void check_stop_strings(const std::vector<std::string>& stops) {
+  if (stops.size() > kMaxStopStrings) {
+    fail(ErrorCode::invalid_argument, "stop should have at most {} strings, found {}", kMaxStopStrings, stops.size());
+  }
+  for (const std::string& stop : stops) {
+    if (stop.size() > kMaxStopBytes) {
+      fail(ErrorCode::invalid_argument, "a stop string should have at most {} bytes, found {}", kMaxStopBytes,
+           stop.size());
+    }
+    if (const std::size_t valid = tokenization::check_utf8(stop).valid; valid < stop.size()) {
+      fail(ErrorCode::invalid_argument, "a stop string should be UTF-8, but is not at byte {}", valid);
+    }
+  }
+}
+
+void check_tokens(const std::vector<Token>& prompt, std::int64_t vocabulary) {
+  if (prompt.empty()) fail(ErrorCode::invalid_argument, "the prompt should have at least one token, found none");
+  const auto stray = std::ranges::find_if(prompt, [&](Token token) { return token < 0 || token >= vocabulary; });
+  if (stray != prompt.end()) {
+    fail(ErrorCode::invalid_argument, "token ids should be from 0 to {}, found {} at position {} of the prompt",
+         vocabulary - 1, *stray, stray - prompt.begin());
+  }
+}
+
+int output_budget(std::optional<std::int64_t> max_tokens, std::int64_t prompt_length, std::int64_t max_context) {
+  const std::int64_t room = max_context - prompt_length;
+  if (max_tokens.value_or(1) > room) {
+    fail(ErrorCode::context_overflow, "this model's maximum context length is {} tokens, but the prompt has {}{}",
+         max_context, prompt_length,
+         max_tokens  ? fmt::format(" and max_tokens asks for {} more", *max_tokens)
+         : room == 0 ? ", which leaves no room for output"
+                     : "");
+  }
+  return static_cast<int>(max_tokens.value_or(room));
+}
+
+Choice choice_for(const Sampling& sampling, const GenerationConfig& defaults, std::int64_t vocabulary) {
+  const bool samples = defaults.do_sample || sampling.temperature || sampling.top_k || sampling.top_p || sampling.seed;
+  const float temperature = sampling.temperature.value_or(defaults.temperature);
+  if (!samples || temperature < kLowestTemperature) return {};
+  const std::int64_t top_k = sampling.top_k.value_or(defaults.top_k);
+  return {.temperature = temperature,
+          .top_p = sampling.top_p.value_or(defaults.top_p),
+          .top_k = top_k < vocabulary ? static_cast<std::int32_t>(top_k) : 0};
+}
+
+}  // namespace
+
+void Validator::check(const Request& request) {
+  if (request.max_tokens.value_or(0) < 0) {
+    fail(ErrorCode::invalid_argument, "max_tokens should be at least 0, found {}", *request.max_tokens);
+  }
+  if (const int count = request.logprobs.value_or(0); count < 0 || count > kMaxTopLogprobs) {
+    fail(ErrorCode::invalid_argument, "logprobs should be from 0 to {}, found {}", kMaxTopLogprobs, count);
+  }
+  check_sampling(request.sampling);
+  check_stop_strings(request.stop);
+}
+
+Job Validator::make_job(RequestId id, const Request& request, std::vector<Token> prompt) const {
+  check_tokens(prompt, model.vocabulary);
+  const std::int64_t length = std::ssize(prompt);
+  Job job{.id = id,
+          .prompt = std::move(prompt),
+          .max_tokens = output_budget(request.max_tokens, length, model.max_context),
+          .choice = choice_for(request.sampling, generation, model.vocabulary),
+          .scores_prompt = request.echo && (request.logprobs || request.logits),
+          .reports_logits = request.logits};
+  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  job.choice.seed = request.sampling.seed.value_or(seed_base + id * kGoldenRatio);
+  job.choice.alternatives = static_cast<int>(std::min<std::int64_t>(request.logprobs.value_or(-1), model.vocabulary));
+  if (!request.ignore_eos) job.end_tokens = generation.eos_tokens;
+  if (length_dependent_from > 0 && length >= length_dependent_from) job.salt = std::to_string(length);
+  return job;
+}
+
+}  // namespace bolide

@@ -1,0 +1,88 @@
+// The one step loop, on its own thread. Every method may be called from any other thread.
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "executor/job.h"
+#include "executor/scheduler.h"
+#include "runtime/runner.h"
+
+namespace bolide {
+
+struct ExecutorOptions {
+  // Steps in flight, up to Runner::kMaxStepsInFlight. With 2, the host prepares a step while the one before it runs.
+  int depth = 1;
+  bool share_prefixes = true;
+  int resident_pages = std::numeric_limits<int>::max();  // See PoolOptions.
+  std::int64_t max_waiting = 50'000;
+};
+
+class Executor {
+ public:
+  // Called on the executor's thread, about once a step, after stats() has caught up with the report.
+  using Sink = std::function<void(Report&&)>;
+
+  Executor(Runner& runner, const ExecutorOptions& options, Sink sink);
+  ~Executor() { stop(); }
+
+  // Fails if the job could never fit, the queue is full, the device has failed or the executor has stopped.
+  void submit(Job job);
+  void cancel(RequestId id);
+  EngineStats stats() const;
+  // Lends out the runner between steps, and forgets what its cache held. Fails unless every job has ended.
+  void borrow_runner(const std::function<void(Runner&)>& use);
+  // Cancels every job, and returns when their endings have gone to the sink. For the executor's owner only.
+  void stop();
+
+ private:
+  struct Inbox {
+    bool empty() const { return jobs.empty() && cancellations.empty() && loans.empty(); }
+
+    std::vector<Job> jobs;
+    std::vector<RequestId> cancellations;
+    std::vector<std::packaged_task<void()>> loans;
+  };
+
+  void check_open() const;
+  void loop();
+  // Returns false if the executor is to stop.
+  bool read_inbox();
+  void step();
+  void retire();
+  void drain();
+  void give_up(const std::exception& cause);
+  void update_stats();
+  void send_report();
+
+  Runner& runner_;
+  const ExecutorOptions options_;
+  const Sink sink_;
+
+  // The loop's own.
+  Scheduler scheduler_;
+  StepPlan plan_;
+  std::array<Claims, Runner::kMaxStepsInFlight> claims_;
+  std::int64_t submitted_ = 0;
+  std::int64_t retired_ = 0;
+  Inbox taken_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  Inbox inbox_;
+  EngineStats stats_;
+  std::optional<Error> failure_;  // Only the loop writes it.
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace bolide

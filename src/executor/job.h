@@ -1,0 +1,66 @@
+// What goes into the executor and what comes out of it. It knows tokens and nothing of text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bolide/engine.h"
+#include "decoding/choice.h"
+
+namespace bolide {
+
+// Whatever the submitter keeps for a job. The executor only points to it, and hands it back in the job's Ending.
+class Recipient {
+ public:
+  virtual ~Recipient() = default;
+};
+
+struct Job {
+  RequestId id = 0;
+  std::vector<Token> prompt;  // Not empty.
+  int max_tokens = 0;
+  Choice choice;                      // The sampling fields and `alternatives`.
+  std::span<const Token> end_tokens;  // They outlive the job.
+  bool scores_prompt = false;         // Each prompt token but the first gets a Result too.
+  bool reports_logits = false;
+  std::string salt;  // See PageTable.
+  std::unique_ptr<Recipient> recipient;
+};
+
+// One token of one job. A job's results come in order, each once.
+struct Result {
+  Recipient* recipient = nullptr;
+  Token token = 0;
+  float logprob = 0;
+  int cached_tokens = 0;
+  bool is_end_token = false;
+  int scores = -1;  // An index into the report's `scores`, if the job has `alternatives` or reports logits.
+};
+
+struct Scores {
+  std::vector<Candidate> top;
+  std::vector<float> logits;
+};
+
+// Every job gets exactly one, after its last Result.
+struct Ending {
+  std::unique_ptr<Recipient> recipient;
+  FinishReason reason = FinishReason::error;
+  std::optional<Error> error;
+};
+
+// What has happened since the last report. Its results come before its endings.
+struct Report {
+  bool empty() const { return results.empty() && endings.empty(); }
+
+  std::vector<Result> results;
+  std::vector<Scores> scores;
+  std::vector<Ending> endings;
+};
+
+}  // namespace bolide

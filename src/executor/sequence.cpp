@@ -1,0 +1,60 @@
+#include "executor/sequence.h"
+
+#include <utility>
+
+namespace bolide {
+
+Sequence::Sequence(Job&& submitted, PagePool& pool)
+    : tokens(std::move(submitted.prompt)),
+      prompt_length(length()),
+      max_length(prompt_length + submitted.max_tokens),
+      reported(submitted.scores_prompt ? 1 : prompt_length),
+      table(pool, submitted.salt),
+      job(std::move(submitted)) {}
+
+void Sequence::add_rows(StepPlan& plan, int row_room, int output_room) {
+  const bool is_ahead = computed == length();
+  const int first_chosen = std::max(computed, reported - 1);
+  const int known = is_ahead ? computed + 1 : std::min(length(), max_length - 1);
+  const int end = std::min({known, computed + row_room, first_chosen + output_room});
+
+  const auto rows = is_ahead ? std::span(&kNewestToken, 1) : std::span<const Token>(&tokens[computed], end - computed);
+  const int first_row =
+      plan.add({.position = computed, .slot = slot, .prompt_length = prompt_length}, rows, table.pages());
+  for (int position = first_chosen; position < end; ++position) {
+    Choice& choice = plan.choices.emplace_back(job.choice);
+    choice.row = first_row + position - computed;
+    choice.position = position + 1;
+    if (choice.position < prompt_length) {
+      choice.given = tokens[choice.position];
+    } else {
+      choice.slot = slot;
+    }
+    plan.read_results |= job.reports_logits;
+  }
+  computed = end;
+}
+
+bool Sequence::accept(const Chosen& chosen, std::span<const float> logits, Report& report) {
+  const bool is_generated = reported >= prompt_length;
+  if (is_generated) tokens.push_back(chosen.token);
+  Result& result = report.results.emplace_back(Result{
+      .recipient = job.recipient.get(),
+      .token = tokens[reported++],
+      .logprob = chosen.logprob,
+      .cached_tokens = cached_tokens,
+      .is_end_token = is_generated && std::ranges::find(job.end_tokens, chosen.token) != job.end_tokens.end(),
+  });
+  if (job.choice.alternatives >= 0 || job.reports_logits) {
+    result.scores = static_cast<int>(report.scores.size());
+    Scores& scores = report.scores.emplace_back();
+    scores.top.reserve(std::max(job.choice.alternatives, 0));
+    for (int i = 0; i < job.choice.alternatives; ++i) {
+      scores.top.push_back({chosen.alternatives[i].token, chosen.alternatives[i].logprob});
+    }
+    if (job.reports_logits) scores.logits.assign(logits.begin(), logits.end());
+  }
+  return result.is_end_token;
+}
+
+}  // namespace bolide

@@ -1,0 +1,124 @@
+// Attention from its three products on, over series of steps like those that a scheduler makes; and whole models.
+#include <fmt/core.h>
+
+#include "backends/cases.h"
+
+namespace bolide::test {
+namespace {
+
+std::vector<Chunk> each_of(int first, int count, const std::function<int(int)>& rows) {
+  std::vector<Chunk> chunks;
+  for (int sequence = first; sequence < first + count; ++sequence) chunks.push_back({sequence, rows(sequence)});
+  return chunks;
+}
+
+std::vector<Chunk> decoding(int first, int count) {
+  return each_of(first, count, [](int) { return 1; });
+}
+
+std::vector<Chunk> joined(std::vector<Chunk> chunks, const std::vector<Chunk>& more) {
+  chunks.insert(chunks.end(), more.begin(), more.end());
+  return chunks;
+}
+
+// Prompt chunks at unaligned positions beside decoding rows. Lengths lie on both sides of page and window edges.
+Scenario mixed_steps(int streams) {
+  return {{{{0, 1}},
+           {{0, 1}},
+           {{1, 15, 0}, {2, 16, 0}, {3, 17, 0}},
+           {{0, 1}, {1, 1}, {2, 1}, {3, 40}},
+           {{3, 75, 0}},
+           joined({{3, 2, 2}}, each_of(4, streams - 4, [](int sequence) { return 1 + sequence * 7 % 11; })),
+           decoding(0, streams),
+           joined(decoding(0, 2), {{2, 131}, {3, 5, 5}, {4, 1}}),
+           decoding(0, 3),
+           decoding(2, 1),
+           decoding(0, streams)}};
+}
+
+// One sequence grows to `length`. It is decoded at several lengths, alone and beside short ones.
+Scenario long_context(int length) {
+  constexpr int kChunk = 509;
+  Scenario scenario{{each_of(1, 6, [](int sequence) { return 9 * sequence; })}};
+  for (int position = 0; position < length; position += kChunk + 5) {
+    scenario.steps.push_back({{1, 1}, {0, std::min(kChunk, length - position)}});
+    scenario.steps.push_back(decoding(0, 1));
+    scenario.steps.push_back(decoding(0, 7));
+    scenario.steps.push_back({{0, 3, 3}});
+  }
+  return scenario;
+}
+
+Scenario crowd() {
+  constexpr int kSequences = 300;
+  return {{each_of(0, kSequences, [](int sequence) { return 1 + sequence % 5; }), decoding(0, kSequences),
+           joined(decoding(0, kSequences - 1), {{kSequences - 1, 70}}), decoding(0, kSequences)}};
+}
+
+std::string name_of(const AttentionOptions& options) {
+  const AttentionShape& shape = options.shape;
+  return fmt::format("size{}_group{}_kv{}_window{}{}{}{}", shape.head_size, shape.group(), shape.kv_heads, shape.window,
+                     options.bias ? "_bias" : "", options.rotate ? "_rotate" : "", options.head_norms ? "_norms" : "");
+}
+
+}  // namespace
+
+std::vector<Case> attention_cases(Processor processor) {
+  const bool on_gpu = processor == Processor::gpu;
+  std::vector<Case> cases;
+  const auto add = [&](const char* kind, const Scenario& scenario, const AttentionOptions& options) {
+    cases.push_back({.name = fmt::format("attention_{}_{}", kind, name_of(options)),
+                     .build =
+                         [options](RandomGraph& g) {
+                           const ValueId x = g.input(64);
+                           g.keep(g.attention(x, options));
+                           // Gives the slots their newest tokens, whatever attention does.
+                           g.sample(g.logits(g.outputs_of(x)));
+                         },
+                     .scenario = scenario,
+                     .amplification = 24});
+  };
+  // Heads, key heads, head size, window.
+  const AttentionOptions assorted[] = {
+      {{2, 2, 64, 0}},
+      {{3, 3, 64, 0}, /*bias=*/true},
+      {.shape = {4, 1, 16, 16}, .rotate = true},
+      {.shape = {6, 2, 64, 0}, .rotate = true},
+      {.shape = {3, 1, 80, 100}, .bias = true, .rotate = true},
+      {.shape = {2, 2, 80, 0}, .rotate = true, .head_norms = true},
+      {.shape = {4, 1, 128, 0}, .rotate = true},
+      {.shape = {4, 2, 128, 16}, .bias = true, .head_norms = true},
+      {.shape = {8, 1, 64, 100}, .rotate = true, .head_norms = true},
+      {.shape = {20, 1, 16, 0}, .bias = true, .rotate = true},
+  };
+  for (const AttentionOptions& options : assorted) add("mixed", mixed_steps(on_gpu ? 40 : 12), options);
+  add("crowd", crowd(), {.shape = {4, 1, 16, 0}, .rotate = true});
+  add("long", long_context(on_gpu ? 3000 : 1500), {.shape = {1, 1, 16, 0}, .rotate = true});
+  add("long", long_context(on_gpu ? 3000 : 1100), {.shape = {3, 1, 16, 100}, .rotate = true});
+  add("far", mixed_steps(5), {.shape = {2, 2, 64, 0}, .rotate = true});
+  cases.back().skipped_elements = (std::int64_t{1} << 32) + 12345;
+  if (on_gpu) {
+    add("mixed", mixed_steps(40), {.shape = {32, 8, 128, 0}, .rotate = true});
+    add("mixed", mixed_steps(40), {.shape = {40, 2, 64, 100}, .rotate = true});
+    add("mixed", mixed_steps(40), {.shape = {8, 1, 128, 0}, .bias = true, .rotate = true});
+    add("crowd", crowd(), {.shape = {8, 2, 128, 0}, .rotate = true});
+    add("long", long_context(3000), {.shape = {4, 1, 128, 0}, .rotate = true});
+    add("long", long_context(3000), {.shape = {6, 2, 64, 0}, .bias = true, .rotate = true});
+    add("long", long_context(1500), {.shape = {8, 1, 80, 1000}, .rotate = true});
+  }
+
+  const std::pair<const char*, AttentionOptions> models[] = {
+      {"llama", {.shape = {4, 2, 16, 0}, .rotate = true}},
+      {"qwen3", {.shape = {2, 1, 64, 100}, .rotate = true, .head_norms = true}},
+      {"gpt2", {.shape = {2, 2, 64, 0}, .bias = true}},
+  };
+  for (const auto& [name, options] : models) {
+    cases.push_back({.name = fmt::format("model_{}", name),
+                     .build = [layer = options](RandomGraph& g) { g.keep(g.model(72, 2, layer)); },
+                     .scenario = mixed_steps(12),
+                     .amplification = 32});
+  }
+  return cases;
+}
+
+}  // namespace bolide::test

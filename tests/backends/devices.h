@@ -1,0 +1,18 @@
+// The devices under test, by name: "cuda", "reference", or a CPU instruction set.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "runtime/device.h"
+
+namespace bolide::test {
+
+// Opened once and kept.
+Device& device_named(const std::string& name);
+
+// Registers the test `suite`.`name`. It is skipped if it needs a GPU and there is none, unless BOLIDE_TEST_DEVICE=cuda.
+void register_test(const std::string& suite, const std::string& name, const std::string& device,
+                   std::function<void(Device&)> body);
+
+}  // namespace bolide::test

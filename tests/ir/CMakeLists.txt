@@ -1,0 +1,1 @@
+bolide_test(ir SOURCES graph_test.cpp USES bolide_ops)

@@ -1,0 +1,313 @@
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "core/error.h"
+#include "executor/expect_error.h"
+#include "executor/recorder.h"
+#include "executor/toy_model.h"
+
+namespace bolide {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+
+constexpr Token kEndTokens[] = {7, 9};
+
+std::vector<Token> counting(int first, int count) {
+  std::vector<Token> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  return tokens;
+}
+
+Job job_of(std::vector<Token> prompt, int max_tokens, std::uint64_t seed = 0) {
+  return {.prompt = std::move(prompt), .max_tokens = max_tokens, .choice = {.seed = seed}};
+}
+
+std::vector<Job> distinct_jobs(int count, int prompt_length, int max_tokens) {
+  std::vector<Job> jobs;
+  for (int i = 0; i < count; ++i) jobs.push_back(job_of(counting(i, prompt_length), max_tokens, i));
+  return jobs;
+}
+
+// The job's results, worked out without a cache or a batch.
+Record expected_of(const Job& job) {
+  Record record{.reason = FinishReason::length};
+  std::vector<Token> tokens(job.prompt.begin(), job.scores_prompt ? job.prompt.begin() + 1 : job.prompt.end());
+  while (tokens.size() < job.prompt.size() + job.max_tokens && record.reason == FinishReason::length) {
+    const bool is_given = tokens.size() < job.prompt.size();
+    const Token token = is_given ? job.prompt[tokens.size()] : toy::token_after(tokens, job.choice.seed);
+    record.tokens.push_back(token);
+    record.logprobs.push_back(toy::score_after(tokens));
+    if (job.reports_logits) record.logits.push_back({record.logprobs.back()});
+    tokens.push_back(token);
+    if (!is_given && std::ranges::count(job.end_tokens, token)) record.reason = FinishReason::end_of_sequence;
+  }
+  return record;
+}
+
+bool agrees(const Record& found, const Record& expected) {
+  return found.tokens == expected.tokens && found.logprobs == expected.logprobs && found.logits == expected.logits &&
+         found.reason == expected.reason;
+}
+
+bool is_at_rest(const Recorder& recorder) {
+  const EngineStats stats = recorder.executor.stats();
+  return stats.waiting == 0 && stats.running == 0 && stats.kv_tokens_in_use == 0;
+}
+
+class ExecutorAtDepth : public testing::TestWithParam<int> {
+ protected:
+  void start(const toy::Options& options = {}) {
+    model.emplace(options);
+    model->on_step = [this](const Step& step) {
+      rows.push_back(step.rows);
+      if (on_step) on_step(step);
+    };
+    recorder.emplace(model->runner(), ExecutorOptions{.depth = GetParam(), .max_waiting = 300});
+  }
+
+  const Record& run_checked(Job job) {
+    const Record expected = expected_of(job);
+    const Record& record = recorder->run(std::move(job));
+    EXPECT_TRUE(agrees(record, expected));
+    return record;
+  }
+
+  void run_all_checked(std::vector<Job> jobs) {
+    std::vector<Record> expected;
+    for (const Job& job : jobs) expected.push_back(expected_of(job));
+    recorder->submit_together(std::move(jobs));
+    for (RequestId id = 0; id < expected.size(); ++id) EXPECT_TRUE(agrees(recorder->wait(id), expected[id])) << id;
+    EXPECT_TRUE(is_at_rest(*recorder));
+  }
+
+  std::vector<int> rows;
+  std::function<void(const Step&)> on_step;
+  std::optional<toy::Model> model;
+  std::optional<Recorder> recorder;
+};
+
+INSTANTIATE_TEST_SUITE_P(, ExecutorAtDepth, testing::Values(1, 2));
+
+TEST_P(ExecutorAtDepth, GivesTheSameResultsWhateverTheLimitsAndTheCompany) {
+  std::int64_t preemptions = 0, cached_tokens = 0, cancelled = 0;
+  EXPECT_TRUE(rc::check([&] {
+    std::mt19937 random(*rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<std::uint32_t>())));
+    const auto between = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
+    const int page_size = between(1, 8), spans = between(1, 8), fewest_pages = divide_up(64, page_size);
+    toy::Model toy({.limits = {.rows = spans + between(0, 24),
+                               .outputs = spans + between(0, 3),
+                               .spans = spans,
+                               .pages = fewest_pages * between(1, 4)},
+                    .pages = fewest_pages + between(0, 2 * fewest_pages),
+                    .page_size = page_size});
+
+    // Prompts go on from earlier prompts and answers, as chats do.
+    std::vector<std::vector<Token>> histories = {{}};
+    std::vector<Job> jobs;
+    std::vector<Record> expected;
+    for (int i = 0; i < 40; ++i) {
+      std::vector<Token> tokens = histories[between(0, i)];
+      tokens.resize(between(0, std::min<int>(tokens.size(), 30)));
+      for (int more = between(tokens.empty(), 8); more > 0; --more) tokens.push_back(between(0, toy::kVocabulary - 1));
+      Job& job = jobs.emplace_back(job_of(tokens, between(0, 64 - static_cast<int>(tokens.size())), random()));
+      job.scores_prompt = between(0, 3) == 0;
+      job.reports_logits = between(0, 3) == 0;
+      if (between(0, 1)) job.end_tokens = kEndTokens;
+      const std::vector<Token>& answer = expected.emplace_back(expected_of(job)).tokens;
+      if (job.scores_prompt) tokens.resize(1);
+      tokens.insert(tokens.end(), answer.begin(), answer.end());
+      histories.push_back(tokens);
+    }
+
+    std::vector<bool> was_cancelled(jobs.size());
+    Recorder toy_recorder(toy.runner(), {.depth = GetParam()});
+    toy.on_step = [&](const Step&) {
+      if (between(0, 40) > 0) return;
+      const int id = between(0, 39);
+      was_cancelled[id] = true;
+      toy_recorder.executor.cancel(id);
+    };
+    toy_recorder.submit_together(std::move(jobs));
+    for (RequestId id = 0; id < expected.size(); ++id) toy_recorder.wait(id);
+    RC_ASSERT(is_at_rest(toy_recorder));
+    toy_recorder.executor.stop();
+
+    for (RequestId id = 0; id < expected.size(); ++id) {
+      const Record& record = toy_recorder.wait(id);
+      if (was_cancelled[id] && record.reason == FinishReason::cancelled) {
+        RC_ASSERT(std::ranges::mismatch(record.logprobs, expected[id].logprobs).in1 == record.logprobs.end());
+        ++cancelled;
+      } else {
+        RC_ASSERT(agrees(record, expected[id]));
+      }
+      cached_tokens += record.cached_tokens;
+    }
+    preemptions += toy_recorder.executor.stats().preemptions;
+  }));
+  EXPECT_GT(std::min({preemptions, cached_tokens, cancelled}), 100);
+}
+
+TEST_P(ExecutorAtDepth, ChunksAPromptAndComputesNoRowPastTheLimit) {
+  start();
+  run_checked(job_of(counting(0, 40), 3));
+  recorder->executor.stop();
+  EXPECT_THAT(rows, ElementsAre(16, 16, 8, 1, 1));
+}
+
+TEST_P(ExecutorAtDepth, RunsAheadOfTheHostOnlyAtDepthTwo) {
+  int unseen_tokens = 0;
+  on_step = [&](const Step& step) { unseen_tokens += step.tokens()[0] == kNewestToken; };
+  start();
+  run_checked(job_of({1}, 10));
+  EXPECT_EQ(unseen_tokens, GetParam() == 2 ? 9 : 0);
+}
+
+TEST_P(ExecutorAtDepth, FillsEveryStepWhilePromptsWaitAndPutsDecodingFirst) {
+  std::vector<int> full_while_waiting;
+  on_step = [&](const Step& step) {
+    if (recorder->executor.stats().waiting > 0) full_while_waiting.push_back(step.rows);
+    const std::span spans(step.spans(), step.span_count);
+    EXPECT_TRUE(
+        std::ranges::is_partitioned(spans, [](const Span& span) { return span.position >= span.prompt_length; }));
+  };
+  start({.limits = {.rows = 64, .outputs = 64, .spans = 64, .pages = 4096}, .pages = 4096});
+  run_all_checked(distinct_jobs(200, 23, 9));
+  EXPECT_GT(full_while_waiting.size(), 80);
+  EXPECT_THAT(full_while_waiting, Each(64));
+}
+
+TEST_P(ExecutorAtDepth, SlicesPromptScoresByTheOutputsLimit) {
+  start();
+  Job job = job_of(counting(0, 21), 0);
+  job.scores_prompt = job.reports_logits = true;
+  run_checked(std::move(job));
+  EXPECT_THAT(rows, ElementsAre(8, 8, 4));
+}
+
+TEST_P(ExecutorAtDepth, ReusesPromptsAndAnswersButAlwaysComputesAToken) {
+  start();
+  std::vector<Token> chat = counting(0, 16);
+  const Record& first = run_checked(job_of(chat, 9));
+  EXPECT_EQ(first.cached_tokens, 0);
+  EXPECT_EQ(run_checked(job_of(chat, 2)).cached_tokens, 12);
+
+  chat.insert(chat.end(), first.tokens.begin(), first.tokens.end());
+  EXPECT_EQ(run_checked(job_of(chat, 2)).cached_tokens, 24);
+
+  Job scoring = job_of(chat, 2), salted = job_of(chat, 2);
+  scoring.scores_prompt = true;
+  salted.salt = "another tenant";
+  EXPECT_EQ(run_checked(std::move(scoring)).cached_tokens, 0);
+  EXPECT_EQ(run_checked(std::move(salted)).cached_tokens, 0);
+}
+
+TEST_P(ExecutorAtDepth, SharesPagesFromTheStepAfterTheOneThatFillsThem) {
+  start({.limits = {.rows = 18, .outputs = 8, .spans = 8, .pages = 64}});
+  std::vector<Job> jobs;
+  for (int i = 0; i < 3; ++i) jobs.push_back(job_of(counting(0, 9), 4, i));
+  run_all_checked(std::move(jobs));
+  EXPECT_EQ(recorder->wait(1).cached_tokens, 0);
+  EXPECT_EQ(recorder->wait(2).cached_tokens, 8);
+}
+
+TEST_P(ExecutorAtDepth, PreemptsWithoutThrashing) {
+  start({.limits = {.rows = 64, .outputs = 32, .spans = 32, .pages = 4096}, .pages = 256});
+  constexpr int kJobs = 64, kPrompt = 50, kOutput = 200;
+  run_all_checked(distinct_jobs(kJobs, kPrompt, kOutput));
+  EXPECT_GT(recorder->executor.stats().preemptions, 0);
+  EXPECT_LT(std::reduce(rows.begin(), rows.end()), 1.3 * kJobs * (kPrompt + kOutput));
+  for (RequestId id = 0; id < kJobs; ++id) EXPECT_EQ(recorder->wait(id).cached_tokens, 0);
+}
+
+TEST_P(ExecutorAtDepth, RefusesAJobThatCanNeverFit) {
+  start();
+  expect_error([&] { recorder->submit(job_of(counting(0, 400), 1)); }, ErrorCode::context_overflow, {"401", "256"});
+  run_checked(job_of(counting(0, 5), 251));
+}
+
+TEST_P(ExecutorAtDepth, RefusesJobsOnlyWhileTheQueueIsFull) {
+  start();
+  expect_error([&] { recorder->submit_together(distinct_jobs(301, 2, 2)); }, ErrorCode::overloaded, {"300"});
+  EXPECT_EQ(recorder->wait(299).reason, FinishReason::length);
+  run_checked(job_of({1}, 1));
+}
+
+TEST_P(ExecutorAtDepth, CancelsInAnyStateWithinTwoSteps) {
+  on_step = [&](const Step&) {
+    if (rows.size() != 3) return;
+    for (const RequestId id : {0, 1, 2, 99}) recorder->executor.cancel(id);
+  };
+  start();
+  std::vector<Job> jobs;
+  jobs.push_back(job_of({1}, 50));
+  jobs.push_back(job_of(counting(100, 120), 5));
+  jobs.push_back(job_of({2}, 5));
+  recorder->submit_together(std::move(jobs));
+  for (const RequestId id : {0, 1, 2}) EXPECT_EQ(recorder->wait(id).reason, FinishReason::cancelled);
+  EXPECT_EQ(recorder->wait(0).tokens.size(), 3);
+  EXPECT_TRUE(is_at_rest(*recorder));
+  EXPECT_EQ(recorder->executor.stats().steps, 2 + GetParam());
+  EXPECT_GE(run_checked(job_of(counting(100, 120), 5)).cached_tokens, 44);
+}
+
+TEST_P(ExecutorAtDepth, FailsOnlyTheJobWhoseLogitsAreNotFinite) {
+  start();
+  std::vector<Token> poisoned = counting(0, 60);
+  poisoned[10] = toy::kPoison;
+  const Record& record = recorder->run(job_of(poisoned, 5));
+  ASSERT_EQ(record.reason, FinishReason::error);
+  EXPECT_EQ(record.error->code(), ErrorCode::numeric);
+  EXPECT_TRUE(record.tokens.empty());
+  EXPECT_TRUE(is_at_rest(*recorder));
+  EXPECT_EQ(run_checked(job_of(counting(0, 10), 5)).cached_tokens, 0);
+}
+
+TEST_P(ExecutorAtDepth, RecomputesSpoiledPagesThatItBorrowed) {
+  on_step = [&](const Step&) {
+    if (rows.size() == 1) recorder->executor.cancel(0);
+  };
+  start();
+  std::vector<Token> poisoned = counting(0, 100);
+  poisoned[10] = toy::kPoison;
+  ASSERT_EQ(recorder->run(job_of(poisoned, 5)).reason, FinishReason::cancelled);
+  EXPECT_EQ(run_checked(job_of(counting(0, 10), 5)).cached_tokens, 0);
+  EXPECT_EQ(run_checked(job_of(counting(0, 10), 5)).cached_tokens, 8);
+  EXPECT_EQ(recorder->run(job_of(poisoned, 5)).reason, FinishReason::error);
+}
+
+TEST_P(ExecutorAtDepth, FailsEveryJobWhenTheDeviceFails) {
+  on_step = [&](const Step&) {
+    if (rows.size() >= 3) fail(ErrorCode::device, "the card fell off the bus");
+  };
+  start();
+  recorder->submit_together(distinct_jobs(20, 3, 20));
+  for (RequestId id = 0; id < 20; ++id) {
+    ASSERT_EQ(recorder->wait(id).reason, FinishReason::error);
+    EXPECT_EQ(recorder->wait(id).error->code(), ErrorCode::device);
+  }
+  EXPECT_TRUE(recorder->executor.stats().failed);
+  EXPECT_TRUE(is_at_rest(*recorder));
+  expect_error([&] { recorder->submit(job_of({1}, 1)); }, ErrorCode::device, {"fell off"});
+}
+
+TEST_P(ExecutorAtDepth, LendsItsRunnerOnlyWhenIdleAndCancelsJobsWhenItStops) {
+  constexpr int kEndless = 1 << 22;
+  start({.limits = {.rows = 1, .outputs = 1, .spans = 1, .pages = 1024},
+         .pages = 1024,
+         .page_size = 4096,
+         .computes = false});
+  recorder->submit_together(distinct_jobs(3, 1, kEndless - 1));
+  expect_error([&] { recorder->executor.borrow_runner([](Runner&) {}); }, ErrorCode::invalid_argument, {"idle", "3"});
+  recorder->executor.stop();
+  for (const RequestId id : {0, 1, 2}) EXPECT_EQ(recorder->wait(id).reason, FinishReason::cancelled);
+  expect_error([&] { recorder->submit(job_of({1}, 1)); }, ErrorCode::overloaded, {"shutting down"});
+}
+
+}  // namespace
+}  // namespace bolide

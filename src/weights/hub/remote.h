@@ -1,0 +1,45 @@
+// One repository on the Hub. Only the `resolve` route is used, which every mirror has. What the server says is checked
+// before it becomes part of a path.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "weights/hub/connection.h"
+
+namespace bolide::hub {
+
+struct RemoteFile {
+  std::string name;
+  std::string commit;
+  // Names the blob: the SHA-256 of a large file, or git's hash of a small one.
+  std::string etag;
+  std::int64_t size = 0;
+};
+
+// For one thread at a time.
+class Remote {
+ public:
+  Remote(const Settings& settings, std::string id, std::stop_token stop = {})
+      : id_(std::move(id)), has_token_(!settings.token.empty()), connection_(settings, std::move(stop)) {}
+
+  // Empty if the revision exists and lacks the file.
+  std::optional<RemoteFile> describe(const std::string& revision, const std::string& name, bool hurried);
+  void download(const RemoteFile& file, std::int64_t position, const Sink& sink);
+
+ private:
+  std::string path_of(const std::string& revision, const std::string& name) const;
+  void check(const Reply& reply, const std::string& revision, const std::string& name) const;
+
+  std::string id_;
+  bool has_token_;
+  Connection connection_;
+};
+
+bool is_hub_id(std::string_view text);
+bool is_hexadecimal(std::string_view text, std::size_t length);
+inline bool is_commit(std::string_view text) { return is_hexadecimal(text, 40); }
+// Whether `path` is relative and stays below the folder that it is joined to.
+bool stays_inside(std::string_view path);
+
+}  // namespace bolide::hub

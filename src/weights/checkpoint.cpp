@@ -1,6 +1,7 @@
 #include "weights/checkpoint.h"
 
 #include "core/error.h"
+#include "weights/folder.h"
 #include "weights/tensors.h"
 
 namespace bolide {
@@ -30,7 +31,7 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder)
     : config_(Config::read(folder / "config.json")), generation_(read_generation_config(folder, config_)) {
   refuse_quantization(config_, "quantization_config");
   // NVIDIA's Model Optimizer keeps its settings in a file of their own.
-  if (const auto file = folder / "hf_quant_config.json"; std::filesystem::exists(file)) {
+  if (const auto file = folder / "hf_quant_config.json"; is_listed(file)) {
     refuse_quantization(Config::read(file), "quantization");
   }
 }

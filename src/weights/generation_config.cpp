@@ -5,6 +5,8 @@
 #include <set>
 #include <span>
 
+#include "weights/folder.h"
+
 namespace bolide {
 namespace {
 
@@ -45,7 +47,7 @@ constexpr Setting kUnappliedSamplingSettings[] = {
 
 GenerationConfig read_generation_config(const std::filesystem::path& folder, const Config& model_config) {
   const std::filesystem::path file = folder / "generation_config.json";
-  const Config config = std::filesystem::exists(file) ? Config::read(file) : model_config;
+  const Config config = is_listed(file) ? Config::read(file) : model_config;
 
   std::set<std::int32_t> eos_tokens;
   for (const Config* source : {&model_config, &config}) {

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "core/json.h"
+#include "weights/folder.h"
 #include "weights/safetensors_header.h"
 #include "weights/tensors.h"
 
@@ -53,7 +54,7 @@ std::map<std::string, std::set<std::string>> read_index(const std::filesystem::p
       fail(ErrorCode::corrupt, "{}: the shard of {} should be a file inside the model's folder, found {}",
            file.string(), name, value.dump());
     }
-    shards[shard].insert(name);
+    shards[path.lexically_normal()].insert(name);
   }
   return shards;
 }
@@ -81,12 +82,12 @@ std::map<std::string, std::set<std::string>> read_index(const std::filesystem::p
 class Safetensors final : public Tensors {
  public:
   explicit Safetensors(std::filesystem::path folder) : folder_(std::move(folder)) {
-    if (std::filesystem::exists(folder_ / kSingleFile)) {
+    if (is_listed(folder_ / kSingleFile)) {
       add_file(kSingleFile, {});
-    } else if (std::filesystem::exists(folder_ / kIndexFile)) {
+    } else if (is_listed(folder_ / kIndexFile)) {
       const auto shards = read_index(folder_ / kIndexFile);
       for (const auto& [shard, names] : shards) {
-        if (!std::filesystem::exists(folder_ / shard)) {
+        if (!is_listed(folder_ / shard)) {
           fail(ErrorCode::not_found, "{} lacks {}, one of the {} shards that {} names", folder_.string(), shard,
                shards.size(), kIndexFile);
         }

@@ -124,6 +124,7 @@ TEST(Checkpoint, FollowsItsIndexOfShards) {
   EXPECT_THAT(floats_of(open(R"("two")").weight("c", {1})), ElementsAre(4));
   EXPECT_THAT(open(R"("two")").stored_names(), ElementsAre("a", "b", "c", "d", "empty"));
   EXPECT_TRUE(fails(ErrorCode::not_found, "lacks three, one of the 2 shards", [&] { open(R"("three")"); }));
+  EXPECT_TRUE(fails(ErrorCode::not_found, "lacks xxx", [&] { open('"' + std::string(5000, 'x') + '"'); }));
   EXPECT_TRUE(fails(ErrorCode::corrupt, "two lacks z", [&] { open(R"("two", "z": "two")"); }));
   const std::string name = folder.path().filename(), absolute = folder.path() / "two";
   for (const std::string& shard : {"\"../" + name + "/two\"", '"' + absolute + '"', R"("two\u0000")"s, "7"s}) {

@@ -7,7 +7,5 @@ bolide_module(cli
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS BOLIDE_VERSION="${PROJECT_VERSION}")
 
-if(TARGET bolide_engine)
-  add_executable(bolide main.cpp)
-  target_link_libraries(bolide PRIVATE bolide_cli bolide_server bolide_engine)
-endif()
+add_executable(bolide main.cpp)
+target_link_libraries(bolide PRIVATE bolide_cli bolide_server bolide_engine)

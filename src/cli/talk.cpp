@@ -81,11 +81,13 @@ int run_generate(const GenerateOptions& options) {
   } else {
     request.prompt = text;
   }
-  if (!request.max_tokens) {
+  const auto answer = [&](Request ready) { stream_answer(engine, std::move(ready), [] { return false; }); };
+  if (request.max_tokens) {
+    answer(std::move(request));
+  } else {
     request.max_tokens = kDefaultMaxTokens;
-    server::fit_max_tokens(engine, request);
+    server::run_within_context(std::move(request), answer);
   }
-  stream_answer(engine, std::move(request), [] { return false; });
   return 0;
 }
 

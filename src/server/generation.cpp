@@ -169,19 +169,17 @@ void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> f
       Request request = job.settings;
       request.prompt = copy + 1 == job.copies ? std::move(prompt) : Prompt(prompt);
       if (request.sampling.seed) *request.sampling.seed += copy;
-      if (job.fit_max_tokens) fit_max_tokens(model.engine, request);
-      generation->track(model.engine.submit(
-          std::move(request), [generation, choice](Output&& output) { generation->add(choice, std::move(output)); }));
+      const auto submit = [&](Request ready) {
+        return model.engine.submit(
+            std::move(ready), [generation, choice](Output&& output) { generation->add(choice, std::move(output)); });
+      };
+      generation->track(job.fit_max_tokens ? run_within_context(std::move(request), submit)
+                                           : submit(std::move(request)));
     }
   } catch (const std::exception& error) {
     generation->abort(failure_of(error));
   }
   generation->start();
-}
-
-void fit_max_tokens(const Engine& engine, Request& request) {
-  const std::int64_t room = engine.model().max_context - std::ssize(engine.tokenize(request.prompt));
-  if (request.max_tokens > room) request.max_tokens.reset();
 }
 
 }  // namespace bolide::server

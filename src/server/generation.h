@@ -46,7 +46,16 @@ struct Job {
 void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> format,
                std::shared_ptr<Responder> responder);
 
-// Unsets `request.max_tokens`, which then means the room left in the context, if it asks for more than that.
-void fit_max_tokens(const Engine& engine, Request& request);
+// Calls `run` with the request. If the context has no room for its `max_tokens`, calls it again for the room left.
+template <class Run>
+auto run_within_context(Request request, Run run) {
+  try {
+    return run(request);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::context_overflow) throw;
+  }
+  request.max_tokens.reset();
+  return run(std::move(request));
+}
 
 }  // namespace bolide::server

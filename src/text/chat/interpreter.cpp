@@ -12,8 +12,8 @@
 namespace bolide::jinja {
 namespace {
 
-// Nested statements and expressions, through macro calls. A recursive macro gets some 200 levels.
-constexpr int kMaxDepth = 1500;
+// Nested statements and expressions, through macro calls. A recursive macro gets 100 to 200 levels.
+constexpr int kMaxDepth = 800;
 
 // An iteration, a macro call and a captured block each have their own. An `if` has not.
 struct Scope {

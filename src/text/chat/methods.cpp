@@ -140,8 +140,9 @@ constexpr Builtin kListMethods[] = {
     {"copy", "", copy_method},
     {"count", "value",
      [](const Call& call) {
+       const Value& wanted = call[0];
        return Value::integer(
-           std::ranges::count_if(call.items(), [&](const Value& item) { return equal(item, call[0]); }));
+           std::ranges::count_if(call.items(), [&](const Value& item) { return equal(item, wanted); }));
      }},
     {"index", "value",
      [](const Call& call) {

@@ -11,7 +11,7 @@ namespace bolide::jinja {
 namespace {
 
 constexpr std::size_t kMaxSourceBytes = 1 << 20;
-constexpr int kMaxNesting = 200;
+constexpr int kMaxNesting = 100;
 
 struct Spelling {
   std::string_view text;

@@ -74,7 +74,7 @@ Value Value::dict(Dict members) {
 Value Value::object(std::shared_ptr<Object> object, const Value& held) {
   Value result(Kind::object, std::move(object));
   result.account_for(held);
-  result.weight_ = 1;
+  result.weight_ = kOwnWeight;
   return result;
 }
 

@@ -85,7 +85,7 @@ class Value {
   std::size_t length() const;
   // What a `for` loop would see, as a value that has items. This uses up the first `limit` items of a generator.
   Value iterate(std::size_t limit = SIZE_MAX) const;
-  // The bytes and values in this one, all the way down.
+  // The bytes of text in this value and a few for each value, all the way down.
   std::size_t weight() const { return weight_; }
   std::string_view type_name() const;
   [[noreturn]] void fail_expecting(std::string_view expected) const;
@@ -95,12 +95,14 @@ class Value {
   void append(const Items& tail);
 
  private:
+  static constexpr std::uint32_t kOwnWeight = 16;
+
   Value(Kind kind, std::shared_ptr<void> contents);
   void account_for(const Value& member);
 
   Kind kind_ = Kind::undefined;
   std::uint16_t depth_ = 0;
-  std::uint32_t weight_ = 1;
+  std::uint32_t weight_ = kOwnWeight;
   double real_ = 0;
   Integer integer_ = 0;
   std::shared_ptr<void> contents_;

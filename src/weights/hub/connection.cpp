@@ -25,6 +25,7 @@ constexpr long kReceiveBufferBytes = 512 << 10;
 
 // What libcurl's callbacks see. Exceptions must not cross it, so they wait here.
 struct Connection::Exchange {
+  std::string_view wanted;
   bool hurried = false;
   const Sink* sink = nullptr;  // Null for HEAD.
   std::int64_t position = 0;
@@ -44,7 +45,7 @@ struct Connection::Exchange {
       std::string name = line.substr(0, colon);
       for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
       reply.headers.emplace(name, line.substr(std::min(line.find_first_not_of(' ', colon + 1), line.size())));
-    } else if (!exchange->sink && reply.status / 100 == 3 && reply.headers.contains("x-linked-size")) {
+    } else if (!exchange->sink && reply.status / 100 == 3 && reply.headers.contains(exchange->wanted)) {
       // The redirect says all that we need, and its target may be signed for GET alone.
       exchange->described = true;
       return 0;
@@ -79,9 +80,9 @@ Connection::Connection(const Settings& settings, std::stop_token stop)
   if (!curl_) fail(ErrorCode::internal, "libcurl could not start");
 }
 
-Reply Connection::head(const std::string& path, bool hurried) {
+Reply Connection::head(const std::string& path, std::string_view wanted, bool hurried) {
   for (int failures = 1;; ++failures) {
-    Exchange exchange{.hurried = hurried};
+    Exchange exchange{.wanted = wanted, .hurried = hurried};
     Reply reply = attempt(path, exchange);
     if (hurried || !pause(reply, failures)) return reply;
   }

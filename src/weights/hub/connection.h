@@ -34,8 +34,8 @@ class Connection {
  public:
   Connection(const Settings& settings, std::stop_token stop);
 
-  // Makes one brief attempt if `hurried`.
-  Reply head(const std::string& path, bool hurried);
+  // A redirect that has the header `wanted` counts as the answer. Makes one brief attempt if `hurried`.
+  Reply head(const std::string& path, std::string_view wanted, bool hurried);
   // Continues from `position`, and after an interruption from wherever it had reached. A server that does not do ranges
   // begins again at 0.
   Reply get(const std::string& path, std::int64_t position, const Sink& sink);

@@ -82,18 +82,21 @@ class Fetcher {
   bool is_usable(const std::string& commit, bool with_weights) const {
     if (!cache_.has(commit, kConfig)) return false;
     if (!with_weights || cache_.has(commit, kWeights)) return true;
-    return cache_.has(commit, kIndex) &&
-           std::ranges::all_of(shards_in(cache_.snapshot(commit) / kIndex),
-                               [&](const auto& name) { return cache_.has(commit, name); });
+    try {
+      return std::ranges::all_of(shards_in(cache_.snapshot(commit) / kIndex),
+                                 [&](const auto& name) { return cache_.has(commit, name); });
+    } catch (const Error&) {
+      return false;  // The index is missing or broken, and a newer commit may have a good one.
+    }
   }
 
   std::string resolve(bool hurried) const {
-    const std::optional<RemoteFile> config = Remote(settings_, id_).describe(options_.revision, kConfig, hurried);
-    if (!config) {
+    const std::optional<std::string> commit = Remote(settings_, id_).resolve(options_.revision, kConfig, hurried);
+    if (!commit) {
       fail(ErrorCode::not_found, "the repository {} has no {} at revision '{}': Bolide needs a transformers checkpoint",
            id_, kConfig, options_.revision);
     }
-    return config->commit;
+    return *commit;
   }
 
   void fetch_snapshot(const std::string& commit, bool hurried) {
@@ -139,10 +142,8 @@ class Fetcher {
 
   void fetch_file(const std::string& commit, const std::string& name, bool hurried, Remote& remote,
                   const std::stop_token& stop) {
-    std::optional<RemoteFile> file = remote.describe(commit, name, hurried);
+    const std::optional<RemoteFile> file = remote.describe(commit, name, hurried);
     if (!file) return cache_.mark_absent(commit, name);
-    if (file->commit != commit)
-      fail(ErrorCode::io, "the Hub offered {} of commit {}, not {}", name, file->commit, commit);
     cache_.store(*file, remote, stop, [&](const DownloadProgress& progress) {
       const std::scoped_lock lock(report_mutex_);
       if (options_.on_download) options_.on_download(progress);

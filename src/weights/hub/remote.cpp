@@ -25,29 +25,43 @@ std::string_view first_of(const Reply& reply, std::string_view preferred, std::s
 
 }  // namespace
 
-std::optional<RemoteFile> Remote::describe(const std::string& revision, const std::string& name, bool hurried) {
-  const Reply reply = connection_.head(path_of(revision, name), hurried);
-  // Mirrors leave the code out. They are asked by commit once the repository is known to exist.
-  const std::string_view code = reply.header("x-error-code");
-  if (reply.status == 404 && (code == "EntryNotFound" || (code.empty() && is_commit(revision)))) return std::nullopt;
-  check(reply, revision, name);
+std::optional<std::string> Remote::resolve(const std::string& revision, const std::string& name, bool hurried) {
+  const std::optional<Reply> reply = head(revision, name, "x-repo-commit", hurried);
+  if (!reply) return std::nullopt;
+  if (!is_commit(reply->header("x-repo-commit"))) reject(name, "commit");
+  return std::string(reply->header("x-repo-commit"));
+}
 
-  std::string_view etag = first_of(reply, "x-linked-etag", "etag");
+std::optional<RemoteFile> Remote::describe(const std::string& commit, const std::string& name, bool hurried) {
+  const std::optional<Reply> reply = head(commit, name, "x-linked-size", hurried);
+  if (!reply) return std::nullopt;
+  std::string_view etag = first_of(*reply, "x-linked-etag", "etag");
   if (etag.starts_with("W/")) etag.remove_prefix(2);
   if (etag.size() > 2 && etag.front() == '"') etag = etag.substr(1, etag.size() - 2);
-  const std::string_view size = first_of(reply, "x-linked-size", "content-length");
-  RemoteFile file{
-      .name = name, .commit = std::string(reply.header("x-repo-commit")), .etag = std::string(etag), .size = -1};
-  std::from_chars(size.data(), size.data() + size.size(), file.size);
-  if (!is_commit(file.commit) || !is_hub_name(file.etag) || file.size < 0) {
-    fail(ErrorCode::io, "the reply for {} of {} lacks a valid commit, ETag or size: check HF_ENDPOINT and any proxy",
-         name, id_);
-  }
-  return file;
+  if (!is_hub_name(etag)) reject(name, "ETag");
+  const std::string_view digits = first_of(*reply, "x-linked-size", "content-length");
+  std::int64_t size = -1;
+  std::from_chars(digits.data(), digits.data() + digits.size(), size);
+  if (size < 0) reject(name, "size");
+  return RemoteFile{.name = name, .commit = commit, .etag = std::string(etag), .size = size};
 }
 
 void Remote::download(const RemoteFile& file, std::int64_t position, const Sink& sink) {
   check(connection_.get(path_of(file.commit, file.name), position, sink), file.commit, file.name);
+}
+
+std::optional<Reply> Remote::head(const std::string& revision, const std::string& name, std::string_view wanted,
+                                  bool hurried) {
+  Reply reply = connection_.head(path_of(revision, name), wanted, hurried);
+  // Mirrors leave the code out. They are asked by commit once the repository is known to exist.
+  const std::string_view code = reply.header("x-error-code");
+  if (reply.status == 404 && (code == "EntryNotFound" || (code.empty() && is_commit(revision)))) return std::nullopt;
+  check(reply, revision, name);
+  return reply;
+}
+
+void Remote::reject(const std::string& name, std::string_view lacking) const {
+  fail(ErrorCode::io, "the reply for {} of {} has no valid {}: check HF_ENDPOINT and any proxy", name, id_, lacking);
 }
 
 std::string Remote::path_of(const std::string& revision, const std::string& name) const {

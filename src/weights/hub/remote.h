@@ -23,11 +23,15 @@ class Remote {
   Remote(const Settings& settings, std::string id, std::stop_token stop = {})
       : id_(std::move(id)), has_token_(!settings.token.empty()), connection_(settings, std::move(stop)) {}
 
-  // Empty if the revision exists and lacks the file.
-  std::optional<RemoteFile> describe(const std::string& revision, const std::string& name, bool hurried);
+  // These two are empty if the revision exists and lacks the file. `resolve` returns the commit, in one request.
+  std::optional<std::string> resolve(const std::string& revision, const std::string& name, bool hurried);
+  std::optional<RemoteFile> describe(const std::string& commit, const std::string& name, bool hurried);
   void download(const RemoteFile& file, std::int64_t position, const Sink& sink);
 
  private:
+  std::optional<Reply> head(const std::string& revision, const std::string& name, std::string_view wanted,
+                            bool hurried);
+  [[noreturn]] void reject(const std::string& name, std::string_view lacking) const;
   std::string path_of(const std::string& revision, const std::string& name) const;
   void check(const Reply& reply, const std::string& revision, const std::string& name) const;
 

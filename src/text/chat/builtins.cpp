@@ -127,7 +127,8 @@ const Value& Call::operator[](std::size_t index) const {
 }
 
 Value Call::value_or(std::size_t index, Value otherwise) const {
-  return bound_[index] ? *bound_[index] : std::move(otherwise);
+  if (bound_[index]) return *bound_[index];
+  return otherwise;
 }
 
 std::size_t Call::limit(std::size_t index) const {

@@ -1,5 +1,6 @@
 #include "core/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 #include <system_error>
 #include <utility>
@@ -57,6 +58,14 @@ void ThreadPool::stop() {
   stopping_ = true;
   signal_change(started_loops_);
   for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::cut_ranges(std::int64_t count, std::int64_t grain) {
+  cuts_.assign(1, 0);
+  for (std::int64_t left = count; left > 0;) {
+    left -= std::min(left, std::max({left / (2 * threads() - 1), grain, std::int64_t{1}}));
+    cuts_.push_back(count - left);
+  }
 }
 
 void ThreadPool::run(std::int64_t count, const void* body, Invoke invoke) {

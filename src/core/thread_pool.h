@@ -27,10 +27,19 @@ class ThreadPool {
     run(count, &body, [](const void* erased, std::int64_t item) { (*static_cast<const Body*>(erased))(item); });
   }
 
+  // Calls body(first, end) on ranges that cover `count` items, each but the last of `grain` items or more. They start
+  // long, so that a thread reads memory in long runs, and end short, so that the threads finish together.
+  template <class Body>
+  void for_ranges(std::int64_t count, std::int64_t grain, const Body& body) {
+    cut_ranges(count, grain);
+    for_each(std::ssize(cuts_) - 1, [&](std::int64_t range) { body(cuts_[range], cuts_[range + 1]); });
+  }
+
  private:
   using Invoke = void (*)(const void* body, std::int64_t item);
   static constexpr int kCacheLine = 64;
 
+  void cut_ranges(std::int64_t count, std::int64_t grain);
   void run(std::int64_t count, const void* body, Invoke invoke);
   void run_unclaimed_items();
   void work();
@@ -52,6 +61,7 @@ class ThreadPool {
   alignas(kCacheLine) std::atomic<int> finished_loops_ = 0;
 
   std::vector<std::thread> workers_;
+  std::vector<std::int64_t> cuts_;
 };
 
 }  // namespace bolide

@@ -79,7 +79,7 @@ void register_cases(Processor processor, const std::vector<std::string>& devices
   for (const auto make_cases : {row_cases, attention_cases}) {
     for (Case& made : make_cases(processor)) {
       const auto test = std::make_shared<const Case>(std::move(made));
-      for (const auto& [label, dtype] : {std::pair{"f32", DType::f32}, {"f16", DType::f16}, {"bf16", DType::bf16}}) {
+      for (const auto& [label, dtype] : kFloatTypes) {
         for (const std::string& name : devices) {
           // With every value rounded to 16 bits, the reference shows that the tolerances are fair to a GPU.
           const bool narrow = name == "reference";

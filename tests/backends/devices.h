@@ -3,10 +3,15 @@
 
 #include <functional>
 #include <string>
+#include <utility>
 
 #include "runtime/device.h"
 
 namespace bolide::test {
+
+// As test names spell them.
+inline constexpr std::pair<const char*, DType> kFloatTypes[] = {
+    {"f32", DType::f32}, {"f16", DType::f16}, {"bf16", DType::bf16}};
 
 // Opened once and kept.
 Device& device_named(const std::string& name);

@@ -1,1 +1,12 @@
-bolide_module(cpu SOURCES cpu_backend.cpp cpu_device.cpp step_tactics.cpp reference/reference.cpp USES bolide_runtime)
+set(routines simd/portable.cpp)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND routines simd/avx2.cpp simd/avx512.cpp)
+endif()
+# Each of these builds the same headers with its own instructions.
+set_source_files_properties(${routines} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+bolide_module(cpu
+  SOURCES cpu_backend.cpp cpu_device.cpp step_tactics.cpp reference/reference.cpp ${routines}
+          simd/append_kv.cpp simd/attend.cpp simd/ceilings.cpp simd/linear.cpp simd/packing.cpp simd/panel.cpp
+          simd/row_tactics.cpp simd/tactics.cpp
+  USES bolide_runtime)

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <vector>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/simd/ceilings.h"
+#include "backends/cpu/simd/packing.h"
 #include "core/error.h"
 
 namespace bolide::cpu {
@@ -28,6 +31,8 @@ class ClockEvent final : public Event {
 
 DeviceInfo CpuDevice::info() const { return describe(); }
 
+Ceilings CpuDevice::ceilings(DType dtype) { return simd::measure_ceilings(*this, dtype); }
+
 Buffer CpuDevice::allocate(std::int64_t bytes) {
   const std::size_t length = std::max<std::int64_t>(bytes, 1);
   void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -39,16 +44,23 @@ Buffer CpuDevice::allocate(std::int64_t bytes) {
 }
 
 void CpuDevice::load(std::span<const PlacedConstant> constants, std::byte* base) {
-  constexpr std::int64_t kPieceBytes = 256 << 10;
+  // A thread takes a huge page or more at a time: two threads that touch a new one together would both clear it.
+  constexpr std::int64_t kShareBytes = 4 << 20;
+  struct Share {
+    const PlacedConstant* placed;
+    std::int64_t first, end;
+  };
+  std::vector<Share> shares;
   for (const PlacedConstant& placed : constants) {
-    const Weight& weight = *placed.constant.weight;
-    const std::int64_t piece_rows = divide_up(kPieceBytes, weight.row_bytes());
-    pool_.for_each(divide_up(weight.rows(), piece_rows), [&](std::int64_t piece) {
-      const std::int64_t first = piece * piece_rows;
-      weight.read(first, std::min(piece_rows, weight.rows() - first),
-                  base + placed.offset + first * weight.row_bytes());
-    });
+    const std::int64_t pieces = simd::piece_count(placed.constant);
+    const std::int64_t count = std::min(pieces, divide_up(placed.constant.bytes, kShareBytes));
+    for (std::int64_t i = 0; i < count; ++i) shares.push_back({&placed, pieces * i / count, pieces * (i + 1) / count});
   }
+  pool_.for_ranges(std::ssize(shares), 1, [&](std::int64_t first, std::int64_t end) {
+    for (const Share& share : std::span(shares).subspan(first, end - first)) {
+      simd::load_pieces(share.placed->constant, share.first, share.end, base + share.placed->offset);
+    }
+  });
 }
 
 void CpuDevice::copy(void* target, const void* source, std::int64_t bytes) { std::memcpy(target, source, bytes); }

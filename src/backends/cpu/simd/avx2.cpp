@@ -1,0 +1,27 @@
+// The routines for AVX2 with FMA and F16C.
+#include <immintrin.h>
+
+#include "backends/cpu/simd/routines.h"
+
+BOLIDE_BEGIN_INSTRUCTIONS("avx2,fma,f16c")
+#include "backends/cpu/simd/kernels/all.h"
+
+namespace bolide::cpu::simd {
+namespace {
+
+struct Avx2 {
+  using Floats [[gnu::vector_size(32)]] = float;
+  using Words [[gnu::vector_size(32)]] = std::uint32_t;
+  static constexpr int kAccumulators = 12;
+
+  static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  static Floats load_halves(const std::byte* address) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(address)));
+  }
+};
+
+}  // namespace
+}  // namespace bolide::cpu::simd
+BOLIDE_END_INSTRUCTIONS
+
+bolide::cpu::simd::Routines bolide::cpu::simd::avx2_routines() { return routines_for<Avx2>(); }

@@ -1,0 +1,30 @@
+// The routines on vectors of 128 bits, which every 64-bit processor has.
+#include "backends/cpu/simd/kernels/all.h"
+
+namespace bolide::cpu::simd {
+namespace {
+
+struct Portable {
+  using Floats [[gnu::vector_size(16)]] = float;
+  using Words [[gnu::vector_size(16)]] = std::uint32_t;
+  static constexpr int kAccumulators = 8;
+
+  static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+
+  // Rebiases the exponent with a product, which also makes subnormal numbers normal.
+  static Floats load_halves(const std::byte* address) {
+    using Halves [[gnu::vector_size(8)]] = std::uint16_t;
+    Halves narrow;
+    std::memcpy(&narrow, address, sizeof(narrow));
+    const Words halves = __builtin_convertvector(narrow, Words);
+    const Floats size = __builtin_bit_cast(Floats, (halves & 0x7fff) << 13) * 0x1p112f;
+    const Words not_finite = __builtin_bit_cast(Words, size >= 0x1p16f) & 0x7f800000;
+    return __builtin_bit_cast(Floats, __builtin_bit_cast(Words, size) | not_finite | halves >> 15 << 31);
+  }
+};
+
+}  // namespace
+
+Routines portable_routines() { return routines_for<Portable>(); }
+
+}  // namespace bolide::cpu::simd

@@ -1,0 +1,120 @@
+// The innermost loops, of which each instruction set has its own build. All else in the tuned path is built once.
+//
+// Every sum runs in an order that its own length fixes. No result depends on the rows that share its call.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "backends/cpu/simd/panel.h"
+#include "ops/activation.h"
+
+namespace bolide::cpu::simd {
+
+// The rows of a product's left operand lie this far apart, so that one register addresses them all.
+inline constexpr int kOperandRowBytes = 1024;
+inline constexpr int kMaxTileRows = 12;
+
+// sums[row][column] (+)= operand[row] . panel[column], for kPanelWidth columns, in the order of the depth.
+struct Tile {
+  const std::byte* operand;
+  // The panel may be scattered: it has `piece_steps` steps at `offset` in each piece, `stride` bytes apart.
+  const std::byte* const* pieces;
+  std::int64_t offset = 0;
+  int stride;
+  int piece_steps;
+  int steps;
+
+  float* sums;
+  int sums_stride;
+  bool accumulate = false;
+
+  // Memory that is needed next. Each step asks for `prefetch_stride` more bytes of it, at most 128.
+  const std::byte* prefetch;
+  int prefetch_stride = 0;
+};
+
+// Products with panels of one type.
+struct ProductRoutines {
+  int tile_rows;     // The most that the registers hold.
+  int operand_size;  // Of one element of the left operand: float32 or bfloat16.
+  // Writes `count` values times `scale`, then zeros up to a whole vector.
+  void (*write_operand)(const float* values, int count, float scale, std::byte* operand);
+  std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply;  // By the number of rows.
+
+  int operand_depth() const { return kOperandRowBytes / operand_size; }
+};
+
+// Turns a tile's sums, kPanelWidth to a row, into `columns` columns of a Linear's result. Null inputs are left out.
+struct Epilogue {
+  const float* sums;
+  int rows;
+  int columns;
+  const float* bias;
+  Activation activation;
+  bool gated;  // The second half of the sums, with its bias `width` further on, multiplies the first.
+  const float* residual;
+  float* y;
+  std::int64_t width;  // Of `residual` and `y`.
+};
+
+struct NormRow {
+  const float* x;
+  const float* gain;
+  const float* bias = nullptr;
+  float* y;
+  std::int64_t width;
+  float epsilon;
+  bool centered = false;
+};
+
+// Of scores in base 2: the greatest, and the sum of 2^(score - peak).
+struct Softmax {
+  static constexpr float kNoPeak = -0x1p127f;
+
+  float peak = kNoPeak;
+  float total = 0;
+};
+
+// An output may be the same array as an input.
+struct Routines {
+  std::array<ProductRoutines, 3> products;
+  void (*finish)(const Epilogue&);
+  void (*normalize)(const NormRow&);
+  void (*activate)(Activation, const float* x, float* y, std::int64_t count);
+  void (*multiply)(const float* a, const float* b, float* y, std::int64_t count);
+  // y = a * a_scale + b * b_scale
+  void (*blend)(const float* a, float a_scale, const float* b, float b_scale, float* y, std::int64_t count);
+  // One head. `rotations` has `pairs` cosines, then their sines.
+  void (*rotate)(const float* x, const float* rotations, float* y, int pairs);
+  // Replaces each score by 2^(score - peak). `count` is a multiple of kPanelWidth.
+  Softmax (*exponentiate)(float* scores, int count);
+
+  const ProductRoutines& product(DType dtype) const { return products[static_cast<int>(dtype)]; }
+  ProductRoutines& product(DType dtype) { return products[static_cast<int>(dtype)]; }
+};
+
+// Each may be called only on a processor that has its instructions.
+Routines portable_routines();
+Routines avx2_routines();
+Routines avx512_routines();
+Routines avx512_bf16_routines();
+
+}  // namespace bolide::cpu::simd
+
+// Functions between these two may use the named instructions. The headers in kernels/ are included there, after this
+// one, and include nothing else: no inline function that other files share is then built with those instructions.
+#define BOLIDE_PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define BOLIDE_BEGIN_INSTRUCTIONS(names) \
+  BOLIDE_PRAGMA(clang attribute push(__attribute__((target(names))), apply_to = function))
+#define BOLIDE_END_INSTRUCTIONS BOLIDE_PRAGMA(clang attribute pop)
+#else
+#define BOLIDE_BEGIN_INSTRUCTIONS(names) BOLIDE_PRAGMA(GCC push_options) BOLIDE_PRAGMA(GCC target(names))
+#define BOLIDE_END_INSTRUCTIONS BOLIDE_PRAGMA(GCC pop_options)
+#endif

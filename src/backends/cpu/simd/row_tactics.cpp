@@ -1,0 +1,95 @@
+// Look-ups, norms and pointwise ops.
+#include <vector>
+
+#include "backends/cpu/cpu_device.h"
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/simd/packing.h"
+#include "backends/cpu/simd/tactics.h"
+#include "ops/norm.h"
+#include "ops/pointwise.h"
+#include "ops/rows.h"
+
+namespace bolide::cpu::simd {
+namespace {
+
+// Reads the table as panels, so that a head that is tied to it needs no second copy.
+class EmbedKernel final : public Kernel {
+ public:
+  explicit EmbedKernel(const Type& table) : dtype_(table.dtype), width_(table.width()) {}
+
+  Constant constant(std::size_t, const WeightPtr& weight) const override { return packed(weight, panels); }
+
+  void launch(const Call& call) const override {
+    CpuDevice::of(call).pool().for_ranges(call.sizes.rows, 1, [&](std::int64_t first, std::int64_t end) {
+      std::vector<std::byte> dense(width_ * size_of(dtype_));
+      for (std::int64_t row = first; row < end; ++row) {
+        const int index = call.input<std::int32_t>(Embed::indexes)[row];
+        read_column(call.input<std::byte>(Embed::table) + index / kPanelWidth * panel_bytes(dtype_, width_),
+                    index % kPanelWidth, dense.data(), dtype_, width_);
+        convert(dense.data(), dtype_, call.output<float>() + row * width_, DType::f32, width_);
+      }
+    });
+  }
+
+ private:
+  DType dtype_;
+  std::int64_t width_;
+};
+
+// Calls body(routines, call, first, count) on ranges of the elements of a value of this type.
+template <class Body>
+std::unique_ptr<Kernel> over_elements(const Type& type, Body body) {
+  return kernel_from([type, body](const Call& call) {
+    CpuDevice& device = CpuDevice::of(call);
+    device.pool().for_ranges(type.elements(call.sizes), kGrainElements, [&](std::int64_t first, std::int64_t end) {
+      body(device.routines(), call, first, end - first);
+    });
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_embed(const Graph& graph, const Node& node) {
+  if (!node.as<Embed>() || !graph.value(node.input(Embed::table)).weight) return nullptr;
+  return std::make_unique<EmbedKernel>(graph.type(node.input(Embed::table)));
+}
+
+std::unique_ptr<Kernel> make_norm(const Graph& graph, const Node& node) {
+  if (!node.as<Norm>()) return nullptr;
+  return kernel_from([op = *node.as<Norm>(), type = graph.type(node.input(Norm::x)),
+                      width = graph.type(node.input(Norm::gain)).width()](const Call& call) {
+    CpuDevice& device = CpuDevice::of(call);
+    const std::int64_t groups = type.elements(call.sizes) / width;
+    device.pool().for_ranges(groups, kGrainElements / width, [&](std::int64_t first, std::int64_t end) {
+      for (std::int64_t group = first; group < end; ++group) {
+        device.routines().normalize({.x = call.input<float>(Norm::x) + group * width,
+                                     .gain = call.input<float>(Norm::gain),
+                                     .bias = call.input<float>(Norm::bias),
+                                     .y = call.output<float>() + group * width,
+                                     .width = width,
+                                     .epsilon = op.epsilon,
+                                     .centered = op.kind == Norm::layer});
+      }
+    });
+  });
+}
+
+std::unique_ptr<Kernel> make_pointwise(const Graph& graph, const Node& node) {
+  if (const auto* op = node.as<Activate>()) {
+    return over_elements(graph.type(node.input(0)), [kind = op->activation](const Routines& routines, const Call& call,
+                                                                            std::int64_t first, std::int64_t count) {
+      routines.activate(kind, call.input<float>(0) + first, call.output<float>() + first, count);
+    });
+  }
+  if (const auto* op = node.as<Binary>()) {
+    return over_elements(graph.type(node.input(0)), [kind = op->kind](const Routines& routines, const Call& call,
+                                                                      std::int64_t first, std::int64_t count) {
+      const float *a = call.input<float>(0) + first, *b = call.input<float>(1) + first;
+      float* y = call.output<float>() + first;
+      kind == Binary::add ? routines.blend(a, 1, b, 1, y, count) : routines.multiply(a, b, y, count);
+    });
+  }
+  return nullptr;
+}
+
+}  // namespace bolide::cpu::simd

@@ -1,0 +1,41 @@
+#include "backends/cpu/simd/tactics.h"
+
+#include <algorithm>
+
+#include "backends/cpu/cpu_device.h"
+#include "backends/cpu/step_tactics.h"
+
+namespace bolide::cpu::simd {
+namespace {
+
+template <auto make>
+std::unique_ptr<Kernel> in_float32(const Graph& graph, const Node& node) {
+  const auto is_narrow = [&](ValueId id) {
+    return id != kNoValue && !graph.value(id).weight && size_of(graph.type(id).dtype) == 2;
+  };
+  if (std::ranges::any_of(node.inputs, is_narrow) || std::ranges::any_of(node.outputs, is_narrow)) return nullptr;
+  return make(graph, node);
+}
+
+}  // namespace
+
+const Target& target() {
+  static constexpr Tactic kTactics[] = {
+      {"expand", make_expand},
+      {"rotations", make_rotations},
+      {"plan_attention", make_plan_attention},
+      {"select_outputs", make_select_outputs},
+      {"sample", make_sample},
+      {"panel_embed", in_float32<make_embed>},
+      {"panel_linear", in_float32<make_linear>},
+      {"vector_norm", in_float32<make_norm>},
+      {"vector_pointwise", in_float32<make_pointwise>},
+      {"panel_append_kv", in_float32<make_append_kv>},
+      {"tiled_attend", in_float32<make_attend>},
+  };
+  static constexpr Target kTarget{
+      .name = "cpu", .tactics = kTactics, .page_size = kPageSize, .float32_activations = true};
+  return kTarget;
+}
+
+}  // namespace bolide::cpu::simd

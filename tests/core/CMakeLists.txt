@@ -1,0 +1,1 @@
+bolide_test(core SOURCES dtype_test.cpp host_test.cpp json_test.cpp thread_pool_test.cpp weight_test.cpp USES bolide_core)

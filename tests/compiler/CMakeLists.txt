@@ -1,0 +1,4 @@
+bolide_test(compiler SOURCES compile_test.cpp targets_test.cpp USES bolide_compiler bolide_cpu bolide_models)
+if(TARGET bolide_cuda)
+  target_link_libraries(compiler_test PRIVATE bolide_cuda)
+endif()

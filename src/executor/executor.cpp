@@ -58,24 +58,24 @@ EngineStats Executor::stats() const {
 }
 
 void Executor::borrow_runner(const std::function<void(Runner&)>& use) {
-  std::packaged_task<void()> loan([&] {
-    if (failure_) throw *failure_;
-    if (!scheduler_.is_idle()) {
-      const EngineStats open = scheduler_.stats();
-      fail(ErrorCode::invalid_argument, "the engine must be idle, but {} requests are open",
-           open.waiting + open.running);
-    }
-    scheduler_.forget_prefixes();
-    use(runner_);
-  });
-  std::future<void> returned = loan.get_future();
+  std::promise<void> returned;  // Its destructor resumes the loop, however this function ends.
+  Loan loan{.returned = returned.get_future()};
+  const std::future<void> granted = loan.granted.get_future();
   {
     const std::lock_guard lock(mutex_);
     check_open();
     inbox_.loans.push_back(std::move(loan));
   }
   wake_.notify_one();
-  returned.get();
+  granted.wait();
+
+  if (failure_) throw *failure_;
+  if (!scheduler_.is_idle()) {
+    const EngineStats open = scheduler_.stats();
+    fail(ErrorCode::invalid_argument, "the engine must be idle, but {} requests are open", open.waiting + open.running);
+  }
+  scheduler_.forget_prefixes();
+  use(runner_);
 }
 
 void Executor::stop() {
@@ -99,7 +99,10 @@ void Executor::loop() {
     }
     if (failure_) scheduler_.end_all(FinishReason::error, failure_);
     send_report();
-    for (auto& loan : taken_.loans) loan();
+    for (Loan& loan : taken_.loans) {
+      loan.granted.set_value();
+      loan.returned.wait();
+    }
     taken_.loans.clear();
   }
 }

@@ -44,12 +44,18 @@ class Executor {
   void stop();
 
  private:
+  // The loop stands still from the one to the other, with no step in flight.
+  struct Loan {
+    std::promise<void> granted;
+    std::future<void> returned;
+  };
+
   struct Inbox {
     bool empty() const { return jobs.empty() && cancellations.empty() && loans.empty(); }
 
     std::vector<Job> jobs;
     std::vector<RequestId> cancellations;
-    std::vector<std::packaged_task<void()>> loans;
+    std::vector<Loan> loans;
   };
 
   void check_open() const;
@@ -67,7 +73,7 @@ class Executor {
   const ExecutorOptions options_;
   const Sink sink_;
 
-  // The loop's own.
+  // The loop's own, except during a loan.
   Scheduler scheduler_;
   StepPlan plan_;
   std::array<Claims, Runner::kMaxStepsInFlight> claims_;

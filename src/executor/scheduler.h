@@ -8,6 +8,7 @@
 // The cost of a step does not depend on the length of the queue.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <optional>

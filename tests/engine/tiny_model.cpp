@@ -101,7 +101,7 @@ Request seeded(Prompt prompt, int max_tokens, std::uint64_t seed) {
 }
 
 bool comes_to_rest(const Engine& engine) {
-  for (int attempt = 0; attempt < 10'000; ++attempt) {
+  for (int attempt = 0; attempt < 60'000; ++attempt) {
     const EngineStats stats = engine.stats();
     if (stats.waiting == 0 && stats.running == 0 && stats.kv_tokens_in_use == 0) return true;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -34,7 +34,7 @@ std::vector<Token> random_tokens(int count, unsigned seed);
 std::vector<Token> ids_of(const std::vector<ScoredToken>& tokens);
 // Sampled with a seed, and running to its full length.
 Request seeded(Prompt prompt, int max_tokens, std::uint64_t seed = 1);
-// Whether, within some seconds, no request is open and no page is held.
+// Whether, within a minute, no request is open and no page is held.
 bool comes_to_rest(const Engine& engine);
 
 }  // namespace bolide

@@ -265,7 +265,9 @@ TEST_P(ExecutorAtDepth, FailsOnlyTheJobWhoseLogitsAreNotFinite) {
   EXPECT_EQ(record.error->code(), ErrorCode::numeric);
   EXPECT_TRUE(record.tokens.empty());
   EXPECT_TRUE(is_at_rest(*recorder));
+  const std::int64_t steps = recorder->executor.stats().steps;
   EXPECT_EQ(run_checked(job_of(counting(0, 10), 5)).cached_tokens, 0);
+  EXPECT_EQ(recorder->executor.stats().steps - steps, 5) << "no try on the spoiled pages";
 }
 
 TEST_P(ExecutorAtDepth, RecomputesSpoiledPagesThatItBorrowed) {

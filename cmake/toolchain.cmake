@@ -6,6 +6,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib/bolide)
 
 # Contraction is off so that a sum has the same bits in a loop's body and in its tail.
 add_compile_options(
@@ -27,7 +28,8 @@ find_program(MOLD mold)
 if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
-add_link_options(LINKER:--as-needed)
+# The old kind of run path also serves the bundled libraries' own dependencies.
+add_link_options(LINKER:--as-needed LINKER:--disable-new-dtags)
 
 if(BOLIDE_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
@@ -35,6 +37,9 @@ if(BOLIDE_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 90a-real)
     set(CMAKE_CUDA_STANDARD 20)
     enable_language(CUDA)
+    # Debian 12's CMake does not know that nvcc has this flag.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   else()
     message(STATUS "nvcc was not found: building for the CPU only")
     set(BOLIDE_CUDA OFF)

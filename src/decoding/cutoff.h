@@ -16,6 +16,12 @@ struct Crossing {
   std::uint64_t remaining;  // What the bins before it leave of the goal.
 };
 
+BOLIDE_PORTABLE void walk_to_crossing(const std::uint64_t* bins, Crossing& crossing) {
+  for (; crossing.bin < kBins - 1 && bins[crossing.bin] < crossing.remaining; ++crossing.bin) {
+    crossing.remaining -= bins[crossing.bin];
+  }
+}
+
 // exp(-depth) in fixed point. The sum over 2^23 tokens fits.
 inline constexpr float kMassOfBest = 0x1p40f;
 BOLIDE_PORTABLE std::uint64_t mass_at(float depth) { return static_cast<std::int64_t>(expf(-depth) * kMassOfBest); }

@@ -34,9 +34,7 @@ class SerialTeam {
     std::uint64_t total = 0;
     for (const std::uint64_t amount : bins_) total += amount;
     Crossing crossing{.bin = 0, .remaining = goal(total)};
-    for (; crossing.bin < kBins - 1 && bins_[crossing.bin] < crossing.remaining; ++crossing.bin) {
-      crossing.remaining -= bins_[crossing.bin];
-    }
+    walk_to_crossing(bins_, crossing);
     return crossing;
   }
 

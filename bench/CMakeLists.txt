@@ -1,0 +1,3 @@
+if(TARGET bolide_cuda)
+  bolide_test_tool(linear_tilings SOURCES linear_tilings.cpp USES bolide_cuda)
+endif()

@@ -1,0 +1,53 @@
+// One Hopper GPU.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <type_traits>
+
+#include "backends/cuda/queue.h"
+#include "runtime/device.h"
+
+namespace bolide::cuda {
+
+// Larger steps are launched kernel by kernel, at their exact size: the GPU then takes far longer than the launches.
+inline constexpr int kMostRecordedRows = 256;
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(DeviceInfo info) : info_(std::move(info)) {}
+
+  const Target& target() const override;
+  DeviceInfo info() const override;
+  Ceilings ceilings(DType dtype) override;
+  bool is_asynchronous() const override { return true; }
+
+  Buffer allocate(std::int64_t bytes) override;
+  Buffer allocate_staging(std::int64_t bytes) override;
+  void load(std::span<const PlacedConstant> constants, std::byte* base) override;
+
+  void copy(void* target, const void* source, std::int64_t bytes) override;
+  std::unique_ptr<Event> make_event(bool timed) override;
+
+  Sizes bucket(Sizes sizes, Sizes limit) const override;
+  void run(Sizes bucket, const std::function<void()>& launch) override;
+  void forget_recordings() override;
+
+  Queue& queue() { return queue_; }
+  // Where the constants that were loaded last end.
+  const std::byte* constants_end() const { return constants_end_; }
+
+ private:
+  using Recording = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, decltype(&cudaGraphExecDestroy)>;
+
+  Recording record(const std::function<void()>& launch);
+
+  DeviceInfo info_;
+  Queue queue_;
+  std::map<Sizes, Recording> recordings_;
+  const std::byte* constants_end_ = nullptr;
+};
+
+inline CudaDevice& device_of(const Call& call) { return static_cast<CudaDevice&>(call.device); }
+
+}  // namespace bolide::cuda

@@ -1,0 +1,287 @@
+// Attention for single rows, which is bound by memory. A piece of work is one segment of a context for up to 8 query
+// heads of one KV head. Tokens are the rows of each product and heads its 8 columns.
+//   warps 0 to 3   each take 16 tokens of every page, with a running softmax of their own, and merge at the end
+//   warp 4         streams pages, those of earlier steps even before the queries exist
+#include "backends/cuda/kernels/attention_pages.cuh"
+#include "backends/cuda/tile/warp_mma.cuh"
+
+namespace bolide::cuda {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kConsumers = kWarps * 32;
+constexpr int kSlice = kPageSize / kWarps;
+constexpr int kHeads = AttentionGeometry::kNarrowHeads;
+
+template <class T, int kHeadSize>
+class NarrowAttention {
+ public:
+  static constexpr int kStages = 384 / kHeadSize;
+
+  struct Shared {
+    PageStage<T, kHeadSize> stages[kStages];
+    float maximum[kWarps][kHeads], total[kWarps][kHeads];
+    // Warps meet in two rounds, which halves this and so leaves room for a second block.
+    alignas(16) float sums[kWarps / 2][kHeads][kHeadSize + 4];
+    Ring<kStages> ring;
+    bool is_last;
+  };
+
+  BOLIDE_DEVICE NarrowAttention(const AttentionProblem& problem, Shared& shared)
+      : problem_(problem),
+        geometry_(problem.geometry),
+        shared_(shared),
+        pieces_(problem.plan->segment_count * geometry_.narrow_blocks_per_segment()) {}
+
+  BOLIDE_DEVICE void run() {
+    let_next_kernel_start();
+    // Block 0 always has work, and its wait keeps the kernel from finishing before the one before it.
+    if (blockIdx.x >= pieces_) return;
+    if (threadIdx.x < 32) shared_.ring.initialize(kWarps);
+    __syncthreads();
+    if (uniform_warp() == kWarps) {
+      PageProducer<T, kHeadSize, kStages, kSlice> producer(problem_, shared_.stages, shared_.ring, /*read_once=*/true);
+      for (int index = blockIdx.x; index < pieces_; index += gridDim.x) {
+        const Piece piece = piece_at(index);
+        const Segment& segment = piece.segment;
+        producer.stream(segment.first_page, piece.kv_head, segment.begin, segment.end, segment.position);
+      }
+    } else {
+      Piece piece = piece_at(blockIdx.x);
+      wait_for_inputs();
+      for (int index = blockIdx.x; index < pieces_; index += gridDim.x) {
+        const Piece next = piece_at(min(index + gridDim.x, pieces_ - 1));
+        attend(piece);
+        merge_warps(piece);
+        piece = next;
+      }
+    }
+  }
+
+ private:
+  static constexpr int kSteps = kHeadSize / 16;
+  static constexpr int kQuads = kHeadSize / 4;
+  using Partial = PartialAttention<kHeadSize>;
+
+  struct Piece {
+    Segment segment;
+    int block, kv_head, heads;
+    std::int64_t first_element;  // In the queries and the output.
+  };
+
+  BOLIDE_DEVICE Piece piece_at(int index) const {
+    const int blocks = geometry_.narrow_blocks_per_segment(), per_kv_head = geometry_.narrow_blocks_per_kv_head();
+    const Segment segment = problem_.plan->segments()[index / blocks];
+    const int block = index % blocks, kv_head = block / per_kv_head, first_head = block % per_kv_head * kHeads;
+    return {segment, block, kv_head, min(kHeads, geometry_.group - first_head),
+            (std::int64_t{segment.row} * geometry_.heads() + kv_head * geometry_.group + first_head) * kHeadSize};
+  }
+
+  BOLIDE_DEVICE void attend(const Piece& piece) {
+    const int lane = threadIdx.x % 32, first_in_page = threadIdx.x / 32 * kSlice;
+    const Segment& segment = piece.segment;
+    const auto* query = reinterpret_cast<const std::uint32_t*>(
+        static_cast<const T*>(problem_.query) + piece.first_element + min(lane / 4, piece.heads - 1) * kHeadSize);
+    std::uint32_t queries[kSteps][2];
+#pragma unroll
+    for (int i = 0; i < 2 * kSteps; ++i) queries[i / 2][i % 2] = query[4 * i + lane % 4];
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; ++i) sums_[i / 4][i % 4] = 0;
+    maximum_[0] = maximum_[1] = -INFINITY;
+    total_[0] = total_[1] = 0;
+
+    for (int page = segment.begin / kPageSize * kPageSize; page < segment.end; page += kPageSize) {
+      shared_.ring.wait_until_full(cursor_);
+      const int first = page + first_in_page;
+      if (first < segment.end && first + kSlice > segment.begin) {
+        attend_slice(shared_.stages[cursor_.stage], queries, first_in_page, segment.begin - first, segment.end - first);
+      }
+      __syncwarp();
+      if (lane == 0) shared_.ring.empty[cursor_.stage].arrive();
+      cursor_.advance(kStages);
+    }
+  }
+
+  // Tokens `begin` up to `end` of the slice count, and there is at least one.
+  BOLIDE_DEVICE void attend_slice(const PageStage<T, kHeadSize>& stage, const std::uint32_t (&queries)[kSteps][2],
+                                  int first_in_page, int begin, int end) {
+    const int lane = threadIdx.x % 32;
+    std::uint32_t blocks[4];
+    float halves[2][4] = {};
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      load_blocks<false>(blocks,
+                         stage.keys[step / 4] + in_tile(first_in_page + lane % 16, step % 4 * 16 + lane / 16 * 8));
+      multiply_in_warp<T>(halves[step % 2], blocks, queries[step]);
+    }
+
+    float scores[4], shrink[2];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int token = lane / 4 + i / 2 * 8;
+      scores[i] = token >= begin && token < end ? (halves[0][i] + halves[1][i]) * (problem_.scale * kLog2E) : -INFINITY;
+    }
+#pragma unroll
+    for (int head = 0; head < 2; ++head) {
+      const float maximum = fmaxf(maximum_[head], max_lanes<4>(fmaxf(scores[head], scores[head + 2])));
+      shrink[head] = fast_exp2(maximum_[head] - maximum);
+      maximum_[head] = maximum;
+      scores[head] = fast_exp2(scores[head] - maximum);
+      scores[head + 2] = fast_exp2(scores[head + 2] - maximum);
+      total_[head] = total_[head] * shrink[head] + scores[head] + scores[head + 2];
+    }
+
+    const std::uint32_t weights[2] = {transpose_block(pack_pair<T>(scores[0], scores[1])),
+                                      transpose_block(pack_pair<T>(scores[2], scores[3]))};
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      load_blocks<true>(blocks, stage.values[step / 4] +
+                                    in_tile(first_in_page + lane % 8 + lane / 16 * 8, step % 4 * 16 + (lane & 8)));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums_[step][i] *= shrink[i % 2];
+      multiply_in_warp<T>(sums_[step], blocks, weights);
+    }
+  }
+
+  BOLIDE_DEVICE float block_maximum(int head) const {
+    float maximum = shared_.maximum[0][head];
+#pragma unroll
+    for (int warp = 1; warp < kWarps; ++warp) maximum = fmaxf(maximum, shared_.maximum[warp][head]);
+    return maximum;
+  }
+
+  BOLIDE_DEVICE void merge_warps(const Piece& piece) {
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_head = lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      total_[i] = sum_lanes<4>(total_[i]);
+      if (lane < 4) {
+        shared_.maximum[warp][first_head + i] = maximum_[i];
+        shared_.total[warp][first_head + i] = total_[i];
+      }
+    }
+    sync_warpgroup();
+    const float shrink[2] = {fast_exp2(maximum_[0] - block_maximum(first_head)),
+                             fast_exp2(maximum_[1] - block_maximum(first_head + 1))};
+#pragma unroll
+    for (int round = 0; round < 2; ++round) {
+      if (warp % 2 == round) {
+#pragma unroll
+        for (int i = 0; i < 4 * kSteps; ++i) {
+          float& sum = shared_.sums[warp / 2][first_head + i % 2][i / 2 * 8 + lane / 4];
+          sum = sums_[i / 4][i % 4] * shrink[i % 2] + (round ? sum : 0);
+        }
+      }
+      sync_warpgroup();
+    }
+
+    const Segment& segment = piece.segment;
+    Partial* partials = static_cast<Partial*>(problem_.partials) + first_partial(piece);
+    for (int i = threadIdx.x; i < piece.heads * kQuads; i += kConsumers) {
+      const int head = i / kQuads, column = i % kQuads * 4;
+      const float maximum = block_maximum(head);
+      float total = 0;
+#pragma unroll
+      for (int other = 0; other < kWarps; ++other)
+        total += shared_.total[other][head] * fast_exp2(shared_.maximum[other][head] - maximum);
+      const float4 sum = load_quad<float>(shared_.sums[0][head], column).floats() +
+                         load_quad<float>(shared_.sums[1][head], column).floats();
+      if (segment.parts == 1) {
+        store_quad<T>(problem_.out, piece.first_element + 4 * i, sum * (1 / total));
+      } else {
+        Partial& partial = partials[segment.part];
+        store_quad<float>(partial.sums[head], column, sum);
+        if (column == 0) {
+          partial.maximum[head] = maximum;
+          partial.total[head] = total;
+        }
+      }
+    }
+    sync_warpgroup();
+    if (segment.parts > 1 && is_last_part(piece)) merge_parts(piece, partials);
+  }
+
+  // A block's partial results for one row lie side by side.
+  BOLIDE_DEVICE int first_partial(const Piece& piece) const {
+    return piece.segment.first_partial * geometry_.narrow_blocks_per_segment() + piece.block * piece.segment.parts;
+  }
+
+  BOLIDE_DEVICE bool is_last_part(const Piece& piece) {
+    if (threadIdx.x == 0) {
+      unsigned before;
+      const unsigned last = piece.segment.parts - 1;
+      // The increment wraps to zero at the last arrival.
+      asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                   : "=r"(before)
+                   : "l"(problem_.plan->arrivals + first_partial(piece)), "r"(last)
+                   : "memory");
+      shared_.is_last = before == last;
+    }
+    sync_warpgroup();
+    return shared_.is_last;
+  }
+
+  BOLIDE_DEVICE void merge_parts(const Piece& piece, const Partial* partials) {
+    constexpr int kAtOnce = 8;
+    for (int i = threadIdx.x; i < piece.heads * kQuads; i += kConsumers) {
+      const int head = i / kQuads, parts = piece.segment.parts;
+      float maximum = -INFINITY, total = 0;
+      float4 sum{};
+      for (int first = 0; first < parts; first += kAtOnce) {
+        float maxima[kAtOnce], totals[kAtOnce], highest = maximum;
+        float4 sums[kAtOnce];
+#pragma unroll
+        for (int j = 0; j < kAtOnce; ++j) {
+          const Partial& partial = partials[min(first + j, parts - 1)];
+          maxima[j] = __ldcg(partial.maximum + head);
+          totals[j] = __ldcg(partial.total + head);
+          sums[j] = __ldcg(reinterpret_cast<const float4*>(partial.sums) + i);
+          highest = fmaxf(highest, maxima[j]);
+        }
+        const float shrink = fast_exp2(maximum - highest);
+        maximum = highest;
+        total *= shrink;
+        sum = sum * shrink;
+#pragma unroll
+        for (int j = 0; j < kAtOnce; ++j) {
+          const float weight = first + j < parts ? fast_exp2(maxima[j] - maximum) : 0;
+          total += totals[j] * weight;
+          sum = sum + sums[j] * weight;
+        }
+      }
+      store_quad<T>(problem_.out, piece.first_element + 4 * i, sum * (1 / total));
+    }
+  }
+
+  const AttentionProblem& problem_;
+  const AttentionGeometry& geometry_;
+  Shared& shared_;
+  int pieces_;
+  Cursor cursor_;
+  // For two heads. Scores are in base 2.
+  float sums_[kSteps][4], maximum_[2], total_[2];
+};
+
+template <class Attention>
+__global__ void __launch_bounds__(kConsumers + 32, 2)
+    narrow_attention(const __grid_constant__ AttentionProblem problem) {
+  extern __shared__ __align__(1024) char shared[];
+  Attention(problem, *reinterpret_cast<typename Attention::Shared*>(shared)).run();
+}
+
+}  // namespace
+
+void launch_narrow_attention(Queue& queue, const AttentionProblem& problem, int most_rows) {
+  // With few rows, a second block on each multiprocessor would only keep the next kernel from starting early.
+  const bool few = most_rows * problem.geometry.narrow_blocks_per_segment() <= queue.multiprocessors();
+  with_tensor_core_head(problem, [&](auto type, auto head_size) {
+    using Attention = NarrowAttention<decltype(type), decltype(head_size)::kValue>;
+    queue.launch(narrow_attention<Attention>,
+                 {.blocks = queue.multiprocessors() * (few ? 1 : 2),
+                  .threads = kConsumers + 32,
+                  .shared_bytes = sizeof(typename Attention::Shared)},
+                 problem);
+  });
+}
+
+}  // namespace bolide::cuda

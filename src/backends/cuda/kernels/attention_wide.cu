@@ -1,0 +1,220 @@
+// Attention for prompt chunks, on wgmma. A piece of work is one tile of queries of one KV head.
+//   warpgroups 0 to 2   each hold 64 queries and their results in registers, and take a page at a time; while one of
+//                       them computes its softmax, the others keep the tensor cores busy
+//   warp 12             streams pages
+#include "backends/cuda/kernels/attention_pages.cuh"
+#include "backends/cuda/tile/warpgroup_mma.cuh"
+
+namespace bolide::cuda {
+namespace {
+
+constexpr int kGroups = AttentionGeometry::kWideQueries / kTile;
+constexpr int kThreads = (kGroups + 1) * 128;
+
+template <class T, int kHeadSize>
+class WideAttention {
+ public:
+  static constexpr int kStages = 6;
+
+  struct Shared {
+    PageStage<T, kHeadSize> stages[kStages];
+    Ring<kStages> ring;
+  };
+
+  BOLIDE_DEVICE WideAttention(const AttentionProblem& problem, Shared& shared)
+      : problem_(problem), geometry_(problem.geometry), shared_(shared) {}
+
+  BOLIDE_DEVICE void run() {
+    let_next_kernel_start();
+    if (threadIdx.x < 32) shared_.ring.initialize(kGroups * 4);
+    __syncthreads();
+    const int warp = uniform_warp();
+    if (warp < kGroups * 4) {
+      grow_registers<160>();
+      wait_for_inputs();
+      for_each_piece([&](const Piece& piece) { attend(piece, warp / 4); });
+    } else {
+      shrink_registers<32>();
+      if (warp > kGroups * 4) return;
+      PageProducer<T, kHeadSize, kStages, kPageSize> producer(problem_, shared_.stages, shared_.ring,
+                                                              /*read_once=*/false);
+      for_each_piece([&](const Piece& piece) {
+        producer.stream(piece.span.first_page, piece.kv_head, piece.begin, piece.end, piece.span.position);
+      });
+    }
+  }
+
+ private:
+  static constexpr int kSteps = kHeadSize / 16;
+
+  struct Piece {
+    Span span;
+    int kv_head, first_query;
+    int begin, end;  // The positions that any of its queries sees.
+  };
+
+  // A query past the span's end repeats the last one.
+  BOLIDE_DEVICE int position_of(const Span& span, int query) const {
+    return span.position + min(query / geometry_.group, span.rows - 1);
+  }
+
+  // Pieces come longest first, so dealing them out back and forth evens the load.
+  template <class Visit>
+  BOLIDE_DEVICE void for_each_piece(Visit visit) const {
+    const int pieces = problem_.plan->tile_count * geometry_.kv_heads;
+    for (int round = 0;; ++round) {
+      const int index = round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+      if (index >= pieces) return;
+      const QueryTile tile = problem_.plan->tiles()[index / geometry_.kv_heads];
+      const Span span = problem_.step->spans()[tile.span];
+      visit(Piece{span, index % geometry_.kv_heads, tile.first_query,
+                  geometry_.first_visible(position_of(span, tile.first_query)),
+                  position_of(span, tile.first_query + AttentionGeometry::kWideQueries - 1) + 1});
+    }
+  }
+
+  BOLIDE_DEVICE std::int64_t element_of(const Piece& piece, int query) const {
+    const int row = piece.span.first_row + position_of(piece.span, query) - piece.span.position;
+    return (std::int64_t{row} * geometry_.heads() + piece.kv_head * geometry_.group + query % geometry_.group) *
+           kHeadSize;
+  }
+
+  BOLIDE_DEVICE void attend(const Piece& piece, int group) {
+    const int lane = threadIdx.x % 32, query_count = piece.span.rows * geometry_.group;
+    const int first_query = piece.first_query + group * kTile,
+              own_query = first_query + threadIdx.x / 32 % 4 * 16 + lane / 4;
+    const int lowest = position_of(piece.span, first_query), highest = position_of(piece.span, first_query + kTile - 1);
+    // Pages that this group needs, and pages that all of its queries see whole.
+    const int begin = geometry_.first_visible(lowest), end = first_query < query_count ? highest + 1 : 0;
+    const int whole_begin = geometry_.first_visible(highest), whole_end = lowest + 1;
+
+    std::uint32_t queries[kSteps][4];
+    int positions[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const auto* query = reinterpret_cast<const std::uint32_t*>(static_cast<const T*>(problem_.query) +
+                                                                 element_of(piece, own_query + 8 * half));
+#pragma unroll
+      for (int i = 0; i < 2 * kSteps; ++i) queries[i / 2][i % 2 * 2 + half] = query[4 * i + lane % 4];
+      positions[half] = position_of(piece.span, own_query + 8 * half);
+    }
+
+    float sums[kHeadSize / 2] = {}, maximum[2] = {kLowest, kLowest}, total[2] = {};
+    for (int page = piece.begin / kPageSize * kPageSize; page < piece.end; page += kPageSize) {
+      shared_.ring.wait_until_full(cursor_);
+      if (page < end && page + kPageSize > begin) {
+        const PageStage<T, kHeadSize>& stage = shared_.stages[cursor_.stage];
+        float scores[kPageSize / 2];
+        score(scores, queries, TileDescriptor::of(stage.keys));
+        if (page < whole_begin || page + kPageSize > whole_end) mask(scores, page, positions);
+        add_values(sums, maximum, total, scores, TileDescriptor::of(stage.values));
+      }
+      __syncwarp();
+      if (lane == 0) shared_.ring.empty[cursor_.stage].arrive();
+      cursor_.advance(kStages);
+    }
+
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float scale = 1 / sum_lanes<1, 4>(total[half]);
+      if (own_query + 8 * half >= query_count) continue;
+      auto* out =
+          reinterpret_cast<std::uint32_t*>(static_cast<T*>(problem_.out) + element_of(piece, own_query + 8 * half));
+#pragma unroll
+      for (int i = 0; i < 2 * kSteps; ++i) {
+        out[4 * i + lane % 4] = pack_pair<T>(sums[4 * i + 2 * half] * scale, sums[4 * i + 2 * half + 1] * scale);
+      }
+    }
+  }
+
+  BOLIDE_DEVICE static void score(float (&scores)[kPageSize / 2], const std::uint32_t (&queries)[kSteps][4],
+                                  TileDescriptor keys) {
+    begin_products();
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      multiply<T, false>(scores, queries[step], keys + (step / 4 * kTileElements + step % 4 * 16), step > 0);
+    }
+    commit_products();
+    wait_for_products<0>();
+    pin(scores);
+  }
+
+  BOLIDE_DEVICE void mask(float (&scores)[kPageSize / 2], int page, const int (&positions)[2]) const {
+    const unsigned window = geometry_.window > 0 ? geometry_.window : INT32_MAX;
+    const int first = page + threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kPageSize / 2; ++i) {
+      const unsigned distance = positions[i % 4 / 2] - first - (i / 4 * 8 + i % 2);
+      if (distance >= window) scores[i] = -INFINITY;
+    }
+  }
+
+  BOLIDE_DEVICE void add_values(float (&sums)[kHeadSize / 2], float (&maximum)[2], float (&total)[2],
+                                float (&scores)[kPageSize / 2], TileDescriptor values) const {
+    const float scale = problem_.scale * kLog2E;
+    float highest[2] = {-INFINITY, -INFINITY};
+#pragma unroll
+    for (int i = 0; i < kPageSize / 2; ++i) highest[i % 4 / 2] = fmaxf(highest[i % 4 / 2], scores[i]);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) highest[half] = fmaxf(maximum[half], max_lanes<1, 4>(highest[half]) * scale);
+
+    // After the first pages, a query's maximum seldom rises.
+    if (__any_sync(kAllLanes, highest[0] > maximum[0] || highest[1] > maximum[1])) {
+      float shrink[2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        shrink[half] = fast_exp2(maximum[half] - highest[half]);
+        maximum[half] = highest[half];
+        total[half] *= shrink[half];
+      }
+#pragma unroll
+      for (int i = 0; i < kHeadSize / 2; ++i) sums[i] *= shrink[i % 4 / 2];
+    }
+
+    std::uint32_t weights[kPageSize / 16][4];
+#pragma unroll
+    for (int i = 0; i < kPageSize / 4; ++i) {
+      const float first = fast_exp2(fmaf(scores[2 * i], scale, -maximum[i % 2]));
+      const float second = fast_exp2(fmaf(scores[2 * i + 1], scale, -maximum[i % 2]));
+      total[i % 2] += first + second;
+      weights[i / 4][i % 4] = pack_pair<T>(first, second);
+    }
+
+    pin(sums);
+    begin_products();
+#pragma unroll
+    for (int step = 0; step < kPageSize / 16; ++step)
+      multiply<T, true>(sums, weights[step], values + step * 16 * kTile, true);
+    commit_products();
+    wait_for_products<0>();
+    pin(sums);
+  }
+
+  // The maximum before any key. It is finite so that a page that a query sees nothing of gives zeros and no NaN.
+  static constexpr float kLowest = -1e30f;
+
+  const AttentionProblem& problem_;
+  const AttentionGeometry& geometry_;
+  Shared& shared_;
+  Cursor cursor_;
+};
+
+template <class Attention>
+__global__ void __launch_bounds__(kThreads, 1) wide_attention(const __grid_constant__ AttentionProblem problem) {
+  extern __shared__ __align__(1024) char shared[];
+  Attention(problem, *reinterpret_cast<typename Attention::Shared*>(shared)).run();
+}
+
+}  // namespace
+
+void launch_wide_attention(Queue& queue, const AttentionProblem& problem) {
+  with_tensor_core_head(problem, [&](auto type, auto head_size) {
+    using Attention = WideAttention<decltype(type), decltype(head_size)::kValue>;
+    queue.launch(
+        wide_attention<Attention>,
+        {.blocks = queue.multiprocessors(), .threads = kThreads, .shared_bytes = sizeof(typename Attention::Shared)},
+        problem);
+  });
+}
+
+}  // namespace bolide::cuda

@@ -1,0 +1,291 @@
+// Linear on wgmma, for every batch size. Weights are the 64-row operand and tokens the N side, so one packing and one
+// instruction family serve a single token and a whole prompt.
+//
+// A stage holds 64 columns of depth: one weight tile for each consumer group, then the tokens' rows of x.
+//   consumer groups   multiply and run the epilogue
+//   next warp         one lane issues all copies; it asks for weights before the previous kernel has finished
+//   last three warps  turn `squares` into each token's scale
+// Blocks are persistent, except when they split the depth: then each has one piece of work.
+#pragma once
+
+#include "backends/cuda/kernels/linear_epilogue.cuh"
+#include "backends/cuda/tile/pipeline.cuh"
+#include "backends/cuda/tile/warpgroup_mma.cuh"
+
+namespace bolide::cuda {
+
+struct HopperLinearParameters {
+  CUtensorMap x;
+  LinearProblem problem;
+  LinearTiling tiling;
+};
+
+template <class T, int kTokens, int kGroups, Epilogue kKind>
+class HopperLinear {
+ public:
+  static constexpr LinearShape kShape{kTokens, kGroups};
+  static constexpr bool kNarrow = kShape.is_narrow();
+  static constexpr int kThreads = (kGroups + 1) * 128;
+
+  BOLIDE_DEVICE HopperLinear(const HopperLinearParameters& parameters, char* shared)
+      : x_(parameters.x),
+        problem_(parameters.problem),
+        tiling_(parameters.tiling),
+        stages_(shared),
+        fixed_(*reinterpret_cast<Fixed*>(shared + tiling_.stages * kStageBytes)) {
+    const int cluster_size = is_paired() ? 2 : tiling_.splits;
+    rank_ = blockIdx.x % cluster_size;
+    first_work_ = blockIdx.x / cluster_size;
+    work_stride_ = gridDim.x / cluster_size;
+    weight_tiles_ = problem_.tiles();
+    token_tiles_ = divide_up(problem_.rows, kTokens);
+    weight_units_ = divide_up(weight_tiles_, is_paired() ? 2 * kGroups : kGroups);
+    const int split = is_paired() ? 0 : rank_;
+    first_depth_ = problem_.depth_tiles() * split / tiling_.splits;
+    end_depth_ = problem_.depth_tiles() * (split + 1) / tiling_.splits;
+  }
+
+  BOLIDE_DEVICE void run() {
+    const int warp = uniform_warp();
+    if (warp == 0) {
+      if (threadIdx.x == 0) {
+        fixed_.scales_ready.initialize(kScaleThreads);
+        fixed_.scales_used.initialize(kGroups * 128);
+      }
+      fixed_.ring.initialize(kGroups * 4 * (is_paired() ? 2 : 1));
+    }
+    is_paired() ? sync_cluster() : __syncthreads();
+    let_next_kernel_start();
+
+    if (warp < kGroups * 4) {
+      if constexpr (kGroups > 1) grow_registers<kNarrow ? 96 : 232>();
+      consume(warp / 4);
+    } else {
+      if constexpr (kGroups > 1) shrink_registers<kNarrow ? 48 : 40>();
+      if (threadIdx.x == kGroups * 128) produce();
+      if (warp > kGroups * 4 && problem_.squares) compute_scales();
+    }
+  }
+
+ private:
+  static constexpr int kChunk = kShape.chunk();
+  static constexpr int kStageBytes = kShape.stage_bytes();
+  static constexpr int kTileBytes = kTileElements * sizeof(T);
+  static constexpr int kScaleThreads = 96;
+  // Work goes through all weights for this many token tiles, which stay in L2, before it moves on to the next.
+  static constexpr int kBand = 8;
+
+  struct Fixed {
+    float staged[kGroups][kChunk * kTile];
+    float scales[kTokens < kChunk ? kChunk : kTokens];
+    Ring<LinearShape::kMostStages> ring;
+    Barrier scales_ready, scales_used;
+  };
+  static_assert(sizeof(Fixed) <= kShape.fixed_bytes());
+
+  struct Work {
+    int first_tile;  // May be past the end, in a pair's second block.
+    int first_token;
+  };
+
+  BOLIDE_DEVICE bool is_paired() const { return kGroups > 1 && tiling_.paired; }
+
+  template <class Visit>
+  BOLIDE_DEVICE void for_each_work(Visit visit) const {
+    for (int index = first_work_; index < weight_units_ * token_tiles_; index += work_stride_) {
+      int unit = index, token_tile = 0;
+      if (token_tiles_ > 1) {
+        const int band_start = index / (kBand * weight_units_) * kBand, within = index - band_start * weight_units_;
+        const int band = min(kBand, token_tiles_ - band_start);
+        unit = within / band;
+        token_tile = band_start + within % band;
+      }
+      visit(Work{(is_paired() ? 2 * unit + rank_ : unit) * kGroups, token_tile * kTokens});
+    }
+  }
+
+  BOLIDE_DEVICE void produce() {
+    prefetch_tensor_map(&x_);
+    const std::uint64_t policy = cache_policy(/*read_once=*/token_tiles_ == 1);
+    const std::int64_t tile_stride = std::int64_t{problem_.depth_tiles()} * kTileBytes;
+    Cursor cursor;
+    bool waited = false;
+    for_each_work([&](Work work) {
+      const auto request_weights = [&](int stage, int depth) {
+        fixed_.ring.full[stage].arrive_expecting(kStageBytes);
+#pragma unroll
+        for (int group = 0; group < kGroups; ++group) {
+          const char* tiles =
+              static_cast<const char*>(problem_.weight) + min(work.first_tile + group, weight_tiles_ - 1) * tile_stride;
+          copy_bulk(stages_ + stage * kStageBytes + group * kTileBytes, tiles + std::int64_t{depth} * kTileBytes,
+                    kTileBytes, fixed_.ring.full[stage], policy);
+        }
+      };
+
+      int requested = first_depth_;
+      if (!waited) {
+        for (; requested < min(end_depth_, first_depth_ + tiling_.stages); ++requested) {
+          request_weights(requested - first_depth_, requested);
+        }
+        wait_for_inputs();
+        waited = true;
+      }
+      for (int depth = first_depth_; depth < end_depth_; ++depth, cursor.advance(tiling_.stages)) {
+        if (depth >= requested) {
+          fixed_.ring.wait_until_empty(cursor);
+          request_weights(cursor.stage, depth);
+        }
+        char* x = stages_ + cursor.stage * kStageBytes + kGroups * kTileBytes;
+        Barrier& full = fixed_.ring.full[cursor.stage];
+        if (is_paired()) {
+          const int own = rank_ * kTokens / 2;
+          copy_box_to_pair(x + own * kTile * sizeof(T), &x_, depth * kTile, work.first_token + own, full);
+        } else {
+          copy_box(x, &x_, depth * kTile, work.first_token, full);
+        }
+      }
+    });
+    if (kNarrow) {
+      const char* next = static_cast<const char*>(problem_.weight) + weight_tiles_ * tile_stride;
+      for (int offset = blockIdx.x * kTileBytes; offset < tiling_.prefetch_bytes; offset += gridDim.x * kTileBytes) {
+        prefetch_bulk(next + offset, kTileBytes);
+      }
+    }
+  }
+
+  BOLIDE_DEVICE void compute_scales() {
+    const int thread = threadIdx.x - (kThreads - kScaleThreads), parts = problem_.depth_tiles();
+    int parity = 1;
+    wait_for_inputs();
+    for_each_work([&](Work work) {
+      fixed_.scales_used.wait(parity);
+      parity ^= 1;
+      for (int token = thread / 8; token < kTokens; token += kScaleThreads / 8) {
+        const float* squares =
+            problem_.squares + std::int64_t{min(work.first_token + token, problem_.rows - 1)} * parts;
+        float sum = 0;
+#pragma unroll 8
+        for (int part = thread % 8; part < parts; part += 8) sum += squares[part];
+        sum = sum_lanes<1, 8>(sum);
+        if (thread % 8 == 0) fixed_.scales[token] = rsqrtf(sum / problem_.depth + problem_.epsilon);
+      }
+      fixed_.scales_ready.arrive();
+    });
+  }
+
+  BOLIDE_DEVICE void release(int stage) {
+    const int lane = threadIdx.x % 32;
+    if (!is_paired()) {
+      if (lane == 0) fixed_.ring.empty[stage].arrive();
+    } else if (lane < 2) {
+      fixed_.ring.empty[stage].arrive_in_block(lane);
+    }
+  }
+
+  BOLIDE_DEVICE void accumulate(float (&sums)[kTokens / 2], int group, Cursor& cursor) {
+    int previous = -1;
+    for (int depth = first_depth_; depth < end_depth_; ++depth, cursor.advance(tiling_.stages)) {
+      const TileDescriptor stage = TileDescriptor::of(stages_ + cursor.stage * kStageBytes);
+      fixed_.ring.wait_until_full(cursor);
+      begin_products();
+#pragma unroll
+      for (int column = 0; column < kTile; column += 16) {
+        multiply<T>(sums, stage + (group * kTileElements + column), stage + (kGroups * kTileElements + column),
+                    previous >= 0 || column > 0);
+      }
+      commit_products();
+      wait_for_products<1>();
+      if (previous >= 0) release(previous);
+      previous = cursor.stage;
+    }
+    wait_for_products<0>();
+    pin(sums);
+    release(previous);
+  }
+
+  // Registers cannot be indexed at run time, hence the search for the chunk.
+  BOLIDE_DEVICE static void stage_chunk(const float (&sums)[kTokens / 2], int chunk, float* staged) {
+    const int lane = threadIdx.x % 32, feature = threadIdx.x / 32 % 4 * 16 + lane / 4;
+    constexpr int kPerChunk = (kTokens < kChunk ? kTokens : kChunk) / 2;
+#pragma unroll
+    for (int candidate = 0; candidate * kChunk < kTokens; ++candidate) {
+      if (candidate != chunk) continue;
+#pragma unroll
+      for (int i = 0; i < kPerChunk; ++i) {
+        staged[staged_at(lane % 4 * 2, feature + i % 4 / 2 * 8) + (i / 4 * 8 + i % 2) * kTile] =
+            sums[candidate * kPerChunk + i];
+      }
+    }
+  }
+
+  BOLIDE_DEVICE void consume(int group) {
+    using Finish = TileEpilogue<T, kKind, kChunk>;
+    const Split split{tiling_.splits, rank_};
+    Cursor cursor;
+    int scales_parity = 0;
+    for_each_work([&](Work work) {
+      const int end_token = min(work.first_token + kTokens, problem_.rows);
+      const auto start = [&] {
+        Finish epilogue(problem_, work.first_tile + group, split, fixed_.staged[group]);
+        wait_for_inputs();
+        epilogue.fetch(problem_, work.first_token, end_token);
+        return epilogue;
+      };
+      float sums[kTokens / 2];
+      // With few tokens the epilogue's loads would be much of the kernel's time, and there are registers to hold them.
+      Finish epilogue = [&] {
+        if constexpr (kTokens > 32) accumulate(sums, group, cursor);
+        return start();
+      }();
+      if constexpr (kTokens <= 32) accumulate(sums, group, cursor);
+
+      if (problem_.squares) fixed_.scales_ready.wait(scales_parity);
+#pragma unroll 1
+      for (int chunk = 0, token = work.first_token; token < end_token; ++chunk, token += kChunk) {
+        if (chunk > 0) epilogue.fetch(problem_, token, end_token);
+        epilogue.finish(problem_, token, end_token, problem_.squares ? fixed_.scales + chunk * kChunk : nullptr,
+                        [&](float* staged) { stage_chunk(sums, chunk, staged); });
+      }
+      if (problem_.squares) fixed_.scales_used.arrive();
+      scales_parity ^= 1;
+    });
+    // The other block may still be releasing this one's stages.
+    if (is_paired()) sync_cluster();
+  }
+
+  const CUtensorMap& x_;
+  const LinearProblem& problem_;
+  const LinearTiling& tiling_;
+  char* stages_;
+  Fixed& fixed_;
+  int rank_, first_work_, work_stride_, weight_tiles_, token_tiles_, weight_units_, first_depth_, end_depth_;
+};
+
+template <class Linear>
+__global__ void __launch_bounds__(Linear::kThreads, Linear::kNarrow ? 2 : 1)
+    hopper_linear(const __grid_constant__ HopperLinearParameters parameters) {
+  extern __shared__ __align__(1024) char shared[];
+  Linear(parameters, shared).run();
+}
+
+template <class T, int kIndex = 0>
+void launch_hopper_linear_of(Queue& queue, const HopperLinearParameters& parameters) {
+  constexpr LinearShape kShape = kLinearShapes[kIndex];
+  const LinearTiling& tiling = parameters.tiling;
+  if constexpr (kIndex + 1 < sizeof(kLinearShapes) / sizeof(LinearShape)) {
+    if (tiling.tokens != kShape.tokens || tiling.groups != kShape.groups) {
+      return launch_hopper_linear_of<T, kIndex + 1>(queue, parameters);
+    }
+  }
+  with_epilogue(parameters.problem.epilogue, [&](auto epilogue) {
+    using Linear = HopperLinear<T, kShape.tokens, kShape.groups, decltype(epilogue)::kKind>;
+    queue.launch(hopper_linear<Linear>,
+                 {.blocks = tiling.blocks,
+                  .threads = Linear::kThreads,
+                  .shared_bytes = tiling.stages * kShape.stage_bytes() + kShape.fixed_bytes(),
+                  .cluster = tiling.paired ? 2 : tiling.splits},
+                 parameters);
+  });
+}
+
+}  // namespace bolide::cuda

@@ -1,0 +1,101 @@
+// Linear in exact float32 arithmetic. A block takes one weight tile and 32 tokens, a thread 4 features of 4 tokens.
+// The next 64 columns of depth load into registers while these are multiplied from shared memory.
+#include "backends/cuda/kernels/linear_epilogue.cuh"
+
+namespace bolide::cuda {
+namespace {
+
+constexpr int kTokens = 32;
+constexpr int kPaddedRow = kTile + 4;
+
+struct Parameters {
+  LinearProblem problem;
+  int splits;
+};
+
+template <class T, Epilogue kKind>
+__global__ void __launch_bounds__(kEpilogueThreads) plain_linear(const __grid_constant__ Parameters parameters) {
+  constexpr int kWeightQuads = kTileElements / 4 / kEpilogueThreads, kInputs = kTokens * kTile / kEpilogueThreads;
+  __shared__ __align__(16) float weights[kTile][kPaddedRow], inputs[kTokens][kPaddedRow], staged[kTokens * kTile];
+  const LinearProblem& problem = parameters.problem;
+  const Split split{parameters.splits, static_cast<int>(blockIdx.x % parameters.splits)};
+  const int token_tiles = divide_up(problem.rows, kTokens), work = blockIdx.x / split.count;
+  const int tile = work / token_tiles, first_token = work % token_tiles * kTokens;
+  const int first_depth = problem.depth_tiles() * split.rank / split.count;
+  const int end_depth = problem.depth_tiles() * (split.rank + 1) / split.count;
+  const int across = threadIdx.x % 16, down = threadIdx.x / 16;
+
+  Quad<T> next_weights[kWeightQuads];
+  float next_inputs[kInputs];
+  const auto load_weights = [&](int depth) {
+    const std::int64_t first = (std::int64_t{tile} * problem.depth_tiles() + depth) * kTileElements;
+#pragma unroll
+    for (int i = 0; i < kWeightQuads; ++i)
+      next_weights[i] = load_quad<T>(problem.weight, first + in_tile(down + 8 * i, across * 4));
+  };
+  const auto load_inputs = [&](int depth) {
+    const int column = depth * kTile + threadIdx.x % kTile;
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) {
+      const int token = first_token + threadIdx.x / kTile + 2 * i;
+      const bool exists = token < problem.rows && column < problem.depth;
+      next_inputs[i] =
+          exists ? float(static_cast<const T*>(problem.x)[std::int64_t{token} * problem.depth + column]) : 0;
+    }
+  };
+
+  let_next_kernel_start();
+  load_weights(first_depth);
+  TileEpilogue<T, kKind, kTokens> epilogue(problem, tile, split, staged);
+  wait_for_inputs();
+  load_inputs(first_depth);
+  epilogue.fetch(problem, first_token, problem.rows);
+
+  float sums[4][4] = {};
+  for (int depth = first_depth; depth < end_depth; ++depth) {
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kWeightQuads; ++i)
+      store_quad<float>(weights[down + 8 * i], across * 4, next_weights[i].floats());
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) inputs[threadIdx.x / kTile + 2 * i][threadIdx.x % kTile] = next_inputs[i];
+    __syncthreads();
+    if (depth + 1 < end_depth) {
+      load_weights(depth + 1);
+      load_inputs(depth + 1);
+    }
+    if (first_token + down * 4 >= problem.rows) continue;
+#pragma unroll 2
+    for (int column = 0; column < kTile; column += 4) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        const float4 w = load_quad<float>(weights[across + 16 * (i % 4)], column).floats();
+        const float4 x = load_quad<float>(inputs[down * 4 + i / 4], column).floats();
+        float& sum = sums[i / 4][i % 4];
+        sum = fmaf(w.w, x.w, fmaf(w.z, x.z, fmaf(w.y, x.y, fmaf(w.x, x.x, sum))));
+      }
+    }
+  }
+
+  epilogue.finish(problem, first_token, problem.rows, nullptr, [&](float* out) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) out[staged_at(down * 4 + i / 4, across + 16 * (i % 4))] = sums[i / 4][i % 4];
+  });
+}
+
+}  // namespace
+
+void launch_plain_linear(Queue& queue, const LinearProblem& problem) {
+  const std::int64_t work = std::int64_t{problem.tiles()} * divide_up(problem.rows, kTokens);
+  int splits = 1;
+  while (splits < 8 && 2 * splits <= problem.depth_tiles() && work * splits < 2 * queue.multiprocessors()) splits *= 2;
+  with_float_type(problem.dtype, [&](auto type) {
+    with_epilogue(problem.epilogue, [&](auto epilogue) {
+      queue.launch(plain_linear<decltype(type), decltype(epilogue)::kKind>,
+                   {.blocks = work * splits, .threads = kEpilogueThreads, .cluster = splits},
+                   Parameters{problem, splits});
+    });
+  });
+}
+
+}  // namespace bolide::cuda

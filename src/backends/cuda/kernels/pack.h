@@ -1,0 +1,23 @@
+// Packs a weight's rows as they arrive on the GPU (see tile/layout.h).
+#pragma once
+
+#include "backends/cuda/queue.h"
+#include "core/dtype.h"
+
+namespace bolide::cuda {
+
+// The Constant::packing of a weight that is laid out in tiles.
+inline constexpr int kTiledPacking = 1;
+
+// `target` is the start of a row of tiles.
+struct PackProblem {
+  DType dtype;
+  int rows;
+  int columns;
+  const void* source;
+  void* target;
+};
+
+void launch_problem(Queue& queue, const PackProblem& problem);
+
+}  // namespace bolide::cuda

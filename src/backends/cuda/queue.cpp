@@ -1,0 +1,53 @@
+#include "backends/cuda/queue.h"
+
+#include <unordered_set>
+#include <utility>
+
+#include "backends/cuda/check.h"
+
+namespace bolide::cuda {
+namespace {
+
+// Neighbours in the queue share a multiprocessor only if they split its memory the same way.
+void give_all_shared_memory(const void* kernel) {
+  thread_local std::unordered_set<const void*> done;
+  if (!done.insert(kernel).second) return;
+  int most = 0;
+  cudaFuncAttributes attributes{};
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0), "reading the GPU's limits");
+  check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             most - static_cast<int>(attributes.sharedSizeBytes)),
+        "loading a kernel");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
+        "loading a kernel");
+}
+
+}  // namespace
+
+Queue::Queue() {
+  check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, 0), "reading the GPU's limits");
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "opening the GPU");
+}
+
+Queue::~Queue() { cudaStreamDestroy(stream_); }
+
+void Queue::synchronize() { check(cudaStreamSynchronize(stream_), "running queued work"); }
+
+void Queue::launch_untyped(const void* kernel, const Grid& grid, const void* parameters) {
+  give_all_shared_memory(kernel);
+  cudaLaunchAttribute attributes[2] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
+                                       {.id = cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = !std::exchange(fenced_, false);
+  attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks),
+                                  .blockDim = dim3(grid.threads),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
+                                  .stream = stream_,
+                                  .attrs = attributes,
+                                  .numAttrs = grid.cluster > 1 ? 2U : 1U};
+  void* arguments[] = {const_cast<void*>(parameters)};
+  check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
+}
+
+}  // namespace bolide::cuda

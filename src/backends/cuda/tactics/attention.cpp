@@ -1,0 +1,121 @@
+// Tactics for the ops of ops/attention.h.
+#include "backends/cuda/kernels/attention.h"
+
+#include "backends/cuda/kernels/rows.h"
+#include "backends/cuda/tactics/tactics.h"
+
+namespace bolide::cuda {
+namespace {
+
+AttentionGeometry geometry_of(const AttentionShape& shape) {
+  return {shape.kv_heads, shape.group(), shape.head_size, shape.window};
+}
+
+AttentionProblem problem_of(const Attend& op, const Call& call) {
+  // The plan is an input to the graph, but the kernels count arrivals in it.
+  return {op.state.dtype,
+          geometry_of(op.state.shape),
+          op.scale,
+          call.step,
+          cache_of(call, op.state),
+          call.input(Attend::query),
+          call.output(),
+          static_cast<AttentionPlan*>(call.inputs[Attend::plan]),
+          call.workspace};
+}
+
+bool can_attend(const Graph& graph, const Node& node, const StateSpec& state) {
+  return graph.type(node.input(0)).dtype == state.dtype && state.shape.head_size % 2 == 0 &&
+         state.shape.head_size <= kLargestPlainHead;
+}
+
+class PlanKernel final : public Kernel {
+ public:
+  explicit PlanKernel(AttentionGeometry geometry) : geometry_(geometry) {}
+
+  std::int64_t opaque_bytes(const StepLimits& limits) const override {
+    return AttentionPlan::bytes(limits.spans, limits.rows, geometry_);
+  }
+  void launch(const Call& call) const override {
+    launch_plan_attention(device_of(call).queue(), call.step, geometry_, call.output<AttentionPlan>());
+  }
+
+ private:
+  AttentionGeometry geometry_;
+};
+
+class TensorCoreAttentionKernel final : public Kernel {
+ public:
+  explicit TensorCoreAttentionKernel(Attend op) : op_(std::move(op)) {}
+
+  std::int64_t workspace_bytes(const StepLimits&) const override {
+    return AttentionPlan::kMostPartials * sizeof(PartialAttention<128>);
+  }
+  void launch(const Call& call) const override {
+    Queue& queue = device_of(call).queue();
+    if (call.sizes.chunks > 0) launch_wide_attention(queue, problem_of(op_, call));
+    if (call.sizes.single_rows > 0) launch_narrow_attention(queue, problem_of(op_, call), call.sizes.single_rows);
+  }
+
+ private:
+  Attend op_;
+};
+
+class PlainAttentionKernel final : public Kernel {
+ public:
+  explicit PlainAttentionKernel(Attend op) : op_(std::move(op)) {}
+
+  void launch(const Call& call) const override {
+    launch_plain_attention(device_of(call).queue(), problem_of(op_, call), call.sizes.rows);
+  }
+
+ private:
+  Attend op_;
+};
+
+}  // namespace
+
+KernelPtr make_plan_attention(const Graph&, const Node& node) {
+  const auto* op = node.as<PlanAttention>();
+  return op ? std::make_unique<PlanKernel>(geometry_of(op->shape)) : nullptr;
+}
+
+KernelPtr make_tensor_core_attention(const Graph& graph, const Node& node) {
+  const auto* op = node.as<Attend>();
+  if (!op || !can_attend(graph, node, op->state) || op->state.dtype == DType::f32 || op->scale <= 0) return nullptr;
+  const int head_size = op->state.shape.head_size;
+  return head_size == 64 || head_size == 128 ? std::make_unique<TensorCoreAttentionKernel>(*op) : nullptr;
+}
+
+KernelPtr make_plain_attention(const Graph& graph, const Node& node) {
+  const auto* op = node.as<Attend>();
+  return op && can_attend(graph, node, op->state) ? std::make_unique<PlainAttentionKernel>(*op) : nullptr;
+}
+
+KernelPtr make_append_kv(const Graph& graph, const Node& node) {
+  if (!node.as<AppendKv>() || !can_attend(graph, node, node.as<AppendKv>()->state)) return nullptr;
+  return kernel_of([op = *node.as<AppendKv>()](const Call& call) {
+    const AttentionShape& shape = op.state.shape;
+    const bool merged = call.input(AppendKv::key) == nullptr;
+    const auto source = [&](std::size_t input, std::int64_t width, std::int64_t merged_offset, const float* gain) {
+      const void* data =
+          merged ? call.input<std::byte>(AppendKv::query) + merged_offset * size_of(op.state.dtype) : call.input(input);
+      return AppendProblem::Source{data, static_cast<int>(merged ? shape.query_width() + 2 * shape.kv_width() : width),
+                                   gain};
+    };
+    return AppendProblem{
+        op.state.dtype,
+        call.sizes.rows,
+        shape.heads,
+        source(AppendKv::query, shape.query_width(), 0, call.input<float>(AppendKv::query_gain)),
+        source(AppendKv::key, shape.kv_width(), shape.query_width(), call.input<float>(AppendKv::key_gain)),
+        source(AppendKv::value, shape.kv_width(), shape.query_width() + shape.kv_width(), nullptr),
+        op.epsilon,
+        call.input<float>(AppendKv::rotations),
+        call.input<std::int32_t>(AppendKv::entries),
+        cache_of(call, op.state),
+        call.output()};
+  });
+}
+
+}  // namespace bolide::cuda

@@ -1,0 +1,18 @@
+// Which tiling of the Hopper linear kernel suits a problem. bench/linear_tilings.cpp holds the choice to measurements.
+#pragma once
+
+#include <vector>
+
+#include "backends/cuda/kernels/linear.h"
+
+namespace bolide::cuda {
+
+// Every tiling that can run the problem and is not plainly wasteful.
+std::vector<LinearTiling> possible_tilings(const LinearProblem& problem, int multiprocessors);
+
+LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors);
+
+// Describes the problem's x to the copy engine.
+CUtensorMap tensor_map_of(const LinearProblem& problem, const LinearTiling& tiling);
+
+}  // namespace bolide::cuda

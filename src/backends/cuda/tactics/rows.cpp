@@ -1,0 +1,111 @@
+// Tactics for the ops that work row by row.
+#include "backends/cuda/kernels/rows.h"
+
+#include "backends/cuda/tactics/tactics.h"
+#include "ops/norm.h"
+#include "ops/pointwise.h"
+#include "ops/rotary.h"
+#include "ops/rows.h"
+
+namespace bolide::cuda {
+namespace {
+
+// The table is packed as a Linear's weight is, so a tied head shares it.
+class EmbedKernel final : public Kernel {
+ public:
+  explicit EmbedKernel(Type result) : result_(std::move(result)) {}
+
+  Constant constant(std::size_t, const WeightPtr& weight) const override { return tiled(weight); }
+  void launch(const Call& call) const override {
+    launch_problem(device_of(call).queue(),
+                   EmbedProblem{result_.dtype, call.sizes.rows, width_of(result_),
+                                call.input<std::int32_t>(Embed::indexes), call.input(Embed::table), call.output()});
+  }
+
+ private:
+  Type result_;
+};
+
+}  // namespace
+
+KernelPtr make_expand(const Graph&, const Node& node) {
+  if (!node.as<Expand>()) return nullptr;
+  return kernel_of([](const Call& call) {
+    return ExpandProblem{call.sizes.rows,
+                         call.step,
+                         call.newest_tokens,
+                         call.output<std::int32_t>(Expand::tokens),
+                         call.output<std::int32_t>(Expand::positions),
+                         call.output<std::int32_t>(Expand::entries)};
+  });
+}
+
+KernelPtr make_rotations(const Graph& graph, const Node& node) {
+  if (!node.as<Rotations>()) return nullptr;
+  return kernel_of(
+      [scaling = node.as<Rotations>()->scaling, pairs = width_of(graph.type(node.input(0)))](const Call& call) {
+        return RotationsProblem{call.sizes.rows, pairs, scaling, call.step, call.input<float>(0), call.output<float>()};
+      });
+}
+
+KernelPtr make_embed(const Graph& graph, const Node& node) {
+  if (!node.as<Embed>() || node.as<Embed>()->result != graph.type(node.input(Embed::table)).dtype) return nullptr;
+  return std::make_unique<EmbedKernel>(graph.type(node.outputs.front()));
+}
+
+KernelPtr make_select_outputs(const Graph& graph, const Node& node) {
+  if (!node.as<SelectOutputs>()) return nullptr;
+  return kernel_of([type = graph.type(node.input(0))](const Call& call) {
+    return SelectProblem{type.dtype, call.sizes.outputs, width_of(type), call.step, call.input(0), call.output()};
+  });
+}
+
+KernelPtr make_pointwise(const Graph& graph, const Node& node) {
+  const auto* activate = node.as<Activate>();
+  const auto* binary = node.as<Binary>();
+  if (!activate && !binary) return nullptr;
+  return kernel_of([type = graph.type(node.input(0)), activation = activate ? activate->activation : Activation::none,
+                    multiply = binary && binary->kind == Binary::multiply](const Call& call) {
+    return PointwiseProblem{type.dtype,   type.elements(call.sizes), activation, multiply, call.input(0), call.input(1),
+                            call.output()};
+  });
+}
+
+KernelPtr make_norm(const Graph& graph, const Node& node) {
+  if (!node.as<Norm>()) return nullptr;
+  return kernel_of([op = *node.as<Norm>(), type = graph.type(node.input(Norm::x)),
+                    width = width_of(graph.type(node.input(Norm::gain)))](const Call& call) {
+    return NormProblem{type.dtype,
+                       type.elements(call.sizes) / width,
+                       width,
+                       op.kind == Norm::layer,
+                       op.epsilon,
+                       call.input(Norm::x),
+                       call.input<float>(Norm::gain),
+                       call.input<float>(Norm::bias),
+                       call.output()};
+  });
+}
+
+// Only bfloat16 has the range to hold a row that has not been normalized yet, times its gain.
+KernelPtr make_prescale(const Graph& graph, const Node& node) {
+  if (!node.as<Prescale>()) return nullptr;
+  const Type& type = graph.type(node.input(Prescale::x));
+  if (type.dtype != DType::bf16 || type.width() % 4 != 0) return nullptr;
+  static_assert(Prescale::kColumns == kTile);
+  return kernel_of([type](const Call& call) {
+    return PrescaleProblem{rows_of(type, call),           width_of(type),
+                           call.input(Prescale::x),       call.input<float>(Prescale::gain),
+                           call.output(Prescale::scaled), call.output<float>(Prescale::squares)};
+  });
+}
+
+KernelPtr make_sample(const Graph& graph, const Node& node) {
+  if (!node.as<Sample>()) return nullptr;
+  return kernel_of([vocabulary = width_of(graph.type(node.input(0)))](const Call& call) {
+    return SampleProblem{call.sizes.outputs,   vocabulary,         call.step,
+                         call.input<float>(0), call.newest_tokens, call.chosen};
+  });
+}
+
+}  // namespace bolide::cuda

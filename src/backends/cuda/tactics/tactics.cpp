@@ -1,0 +1,28 @@
+#include "backends/cuda/tactics/tactics.h"
+
+#include "backends/cuda/cuda_backend.h"
+
+namespace bolide::cuda {
+
+const Target& target() {
+  static constexpr Tactic kTactics[] = {
+      {"hopper_linear", make_hopper_linear},
+      {"plain_linear", make_plain_linear},
+      {"plan_attention", make_plan_attention},
+      {"tensor_core_attention", make_tensor_core_attention},
+      {"plain_attention", make_plain_attention},
+      {"append_kv", make_append_kv},
+      {"expand", make_expand},
+      {"rotations", make_rotations},
+      {"embed", make_embed},
+      {"select_outputs", make_select_outputs},
+      {"pointwise", make_pointwise},
+      {"norm", make_norm},
+      {"prescale", make_prescale},
+      {"sample", make_sample},
+  };
+  static constexpr Target kTarget{.name = "cuda", .tactics = kTactics, .page_size = kPageSize};
+  return kTarget;
+}
+
+}  // namespace bolide::cuda

@@ -1,0 +1,106 @@
+// A ring of shared-memory stages that the copy engine fills and warps drain.
+#pragma once
+
+#include "backends/cuda/tile/sync.cuh"
+
+namespace bolide::cuda {
+
+// Completes a phase when it has seen all its arrivals and all the bytes that were announced.
+class Barrier {
+ public:
+  BOLIDE_DEVICE void initialize(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
+  }
+  BOLIDE_DEVICE void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory"); }
+  BOLIDE_DEVICE void arrive_in_block(int rank) {
+    asm volatile("{.reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a];}" ::"r"(
+                     address()),
+                 "r"(rank)
+                 : "memory");
+  }
+  BOLIDE_DEVICE void arrive_expecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes) : "memory");
+  }
+  // A new barrier counts as having completed a phase of parity 1.
+  BOLIDE_DEVICE void wait(int parity) {
+    asm volatile(
+        "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+  BOLIDE_DEVICE std::uint32_t address() const { return shared_address(this); }
+
+ private:
+  std::uint64_t state_;
+};
+
+// A place in the ring. The producer and each consumer keep their own.
+struct Cursor {
+  BOLIDE_DEVICE void advance(int stages) {
+    if (++stage == stages) {
+      stage = 0;
+      parity ^= 1;
+    }
+  }
+
+  int stage = 0;
+  int parity = 0;
+};
+
+template <int kMostStages>
+struct Ring {
+  // Called by one warp, before the block or cluster synchronizes.
+  BOLIDE_DEVICE void initialize(int consumer_arrivals) {
+    if (threadIdx.x % 32 < kMostStages) {
+      full[threadIdx.x % 32].initialize(1);
+      empty[threadIdx.x % 32].initialize(consumer_arrivals);
+    }
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+  BOLIDE_DEVICE void wait_until_empty(Cursor at) { empty[at.stage].wait(at.parity ^ 1); }
+  BOLIDE_DEVICE void wait_until_full(Cursor at) { full[at.stage].wait(at.parity); }
+
+  Barrier full[kMostStages];
+  Barrier empty[kMostStages];
+};
+
+// Data that is read once should not push data that is read again out of L2.
+BOLIDE_DEVICE std::uint64_t cache_policy(bool read_once) {
+  std::uint64_t once, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(once));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return read_once ? once : normal;
+}
+
+BOLIDE_DEVICE void copy_bulk(void* shared, const void* global, int bytes, Barrier& done, std::uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+          "r"(shared_address(shared)),
+      "l"(global), "r"(bytes), "r"(done.address()), "l"(policy)
+      : "memory");
+}
+
+BOLIDE_DEVICE void prefetch_bulk(const void* global, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+}
+
+BOLIDE_DEVICE void prefetch_tensor_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
+
+BOLIDE_DEVICE void copy_box(void* shared, const void* map, int column, int row, Barrier& done) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+          shared_address(shared)),
+      "l"(map), "r"(column), "r"(row), "r"(done.address())
+      : "memory");
+}
+
+// The same, to the same place and barrier in both blocks of a cluster.
+BOLIDE_DEVICE void copy_box_to_pair(void* shared, const void* map, int column, int row, Barrier& done) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, {%2, "
+      "%3}], [%4], %5;" ::"r"(shared_address(shared)),
+      "l"(map), "r"(column), "r"(row), "r"(done.address()), "h"(std::uint16_t{0b11})
+      : "memory");
+}
+
+}  // namespace bolide::cuda

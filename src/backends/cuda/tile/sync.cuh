@@ -1,0 +1,56 @@
+// Ordering between kernels, blocks of a cluster, and warps.
+#pragma once
+
+#include "backends/cuda/tile/elements.cuh"
+
+namespace bolide::cuda {
+
+// See queue.h for what may come before the wait.
+BOLIDE_DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+BOLIDE_DEVICE void wait_for_inputs() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+// For a kernel that has nothing to do before its inputs are there.
+BOLIDE_DEVICE void begin_kernel() {
+  let_next_kernel_start();
+  wait_for_inputs();
+}
+
+// Synchronizes the block's first or second 128 threads. A barrier number held in a register would reserve all 16.
+BOLIDE_DEVICE void sync_warpgroup() {
+  if (threadIdx.x < 128) {
+    asm volatile("bar.sync 1, 128;" ::: "memory");
+  } else {
+    asm volatile("bar.sync 2, 128;" ::: "memory");
+  }
+}
+
+// Threads that have exited are not waited for.
+BOLIDE_DEVICE void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.release;" ::: "memory"); }
+BOLIDE_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait.acquire;" ::: "memory"); }
+BOLIDE_DEVICE void sync_cluster() {
+  arrive_at_cluster();
+  wait_for_cluster();
+}
+
+// The same place in the shared memory of another block of the cluster.
+template <class T>
+BOLIDE_DEVICE const T* in_block(const T* shared, int rank) {
+  return static_cast<const T*>(__cluster_map_shared_rank(shared, rank));
+}
+
+BOLIDE_DEVICE std::uint32_t shared_address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+// The warp's number, in a form that the compiler knows to be the same in all lanes.
+BOLIDE_DEVICE int uniform_warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+
+// Moves registers between the warpgroups of a block.
+template <int kRegisters>
+BOLIDE_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+BOLIDE_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+}  // namespace bolide::cuda

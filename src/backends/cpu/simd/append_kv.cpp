@@ -11,13 +11,13 @@ class AppendKvKernel final : public Kernel {
  public:
   explicit AppendKvKernel(const AppendKv& op) : state_(op.state), page_(op.state), epsilon_(op.epsilon) {}
 
-  // Threads take whole key heads, since the tokens of a page share cache lines.
   void launch(const Call& call) const override {
-    const std::int64_t rows = call.sizes.rows, elements = (state_.shape.group() + 2) * state_.shape.head_size;
-    const auto append_range = [&](std::int64_t first, std::int64_t end) {
-      for (std::int64_t item = first; item < end; ++item) append(call, item % rows, static_cast<int>(item / rows));
-    };
-    CpuDevice::of(call).pool().for_ranges(rows * state_.shape.kv_heads, kGrainElements / elements, append_range);
+    const std::int64_t grain = kGrainElements / (state_.shape.query_width() + 2 * state_.shape.kv_width());
+    CpuDevice::of(call).pool().for_ranges(call.sizes.rows, grain, [&](std::int64_t first, std::int64_t end) {
+      for (std::int64_t row = first; row < end; ++row) {
+        for (int head = 0; head < state_.shape.kv_heads; ++head) append(call, row, head);
+      }
+    });
   }
 
  private:

@@ -125,43 +125,52 @@ class Attention {
     const auto multiply = product_.multiply[queries.size()];
     const auto* cache = static_cast<const std::byte*>(call_.states[op_.state.index]);
     const std::int32_t* table = call_.step->pages() + bundle.span->first_page + pages.first;
-    const std::byte* values[kSegmentPages];
-    for (int i = 0; i < pages.size(); ++i) values[i] = cache + page_.values(table[i], bundle.kv_head);
-
-    alignas(64) float scores[kMaxTileRows][kSegmentTokens];
-    const int key_steps = static_cast<int>(steps_of(dtype, shape_.head_size));
-    for (int i = 0; i < pages.size(); ++i) {
-      multiply({.operand = operand,
-                .pieces = &values[i],
-                .offset = page_.panel_bytes,
-                .stride = step_bytes(dtype),
-                .piece_steps = key_steps,
-                .steps = key_steps,
-                .sums = &scores[0][i * kPageSize],
-                .sums_stride = kSegmentTokens,
-                .prefetch = values[i],
-                .prefetch_stride = step_bytes(dtype)});
+    // The keys of all pages, then their values; each product fetches the next one's panel.
+    const std::byte* panels[2 * kSegmentPages + 1];
+    const int count = pages.size(), stride = step_bytes(dtype);
+    for (int i = 0; i < count; ++i) {
+      panels[i] = cache + page_.keys(table[i], bundle.kv_head);
+      panels[count + i] = panels[count + i + 1] = cache + page_.values(table[i], bundle.kv_head);
+      // Pages lie scattered, so their addresses are slow to translate.
+      __builtin_prefetch(panels[i]);
+      __builtin_prefetch(panels[count + i]);
     }
 
-    alignas(64) std::byte weights[kMaxTileRows][kOperandRowBytes];
-    for (int i = 0; i < queries.size(); ++i) {
+    alignas(64) float scores[kMaxTileRows][kSegmentTokens];
+    for (int i = 0; i < count; ++i) {
+      multiply({.operand = operand,
+                .panel = panels[i],
+                .stride = stride,
+                .steps = static_cast<int>(steps_of(dtype, shape_.head_size)),
+                .sums = &scores[0][i * kPageSize],
+                .sums_stride = kSegmentTokens,
+                .prefetch = panels[i + 1],
+                .prefetch_stride = stride});
+    }
+    const bool sees_all = visible(bundle, {queries.first, queries.first + 1}).end >= whole.end &&
+                          visible(bundle, {queries.end - 1, queries.end}).first <= whole.first;
+    for (int i = 0; i < queries.size() && !sees_all; ++i) {
       const Range seen = visible(bundle, {queries.first + i, queries.first + i + 1}).within(whole);
       std::fill(scores[i], scores[i] + (seen.first - whole.first), -INFINITY);
       std::fill(scores[i] + (seen.end - whole.first), scores[i] + whole.size(), -INFINITY);
-      softmaxes[i] = routines_.exponentiate(scores[i], whole.size());
-      product_.write_operand(scores[i], whole.size(), 1, weights[i]);
     }
+    alignas(64) std::byte weights[kMaxTileRows][kOperandRowBytes];
+    product_.write_softmax(scores[0], queries.size(), whole.size(), weights[0], softmaxes);
 
-    for (int column = 0; column < shape_.head_size; column += kPanelWidth) {
-      multiply({.operand = weights[0],
-                .pieces = values,
-                .offset = column * unit_bytes(dtype),
-                .stride = page_.value_stride,
-                .piece_steps = kPageSize / depth_per_step(dtype),
-                .steps = static_cast<int>(steps_of(dtype, tokens.end - whole.first)),
-                .sums = sums + column,
-                .sums_stride = KvPage::kMaxHeadSize,
-                .prefetch = weights[0]});
+    for (int i = 0; i < count; ++i) {
+      // Entries past the last visible one may never have been written.
+      const int depth = std::min(kPageSize, tokens.end - whole.first - i * kPageSize);
+      for (int column = 0; column < shape_.head_size; column += kPanelWidth) {
+        multiply({.operand = &weights[0][i * kPageSize * product_.operand_size],
+                  .panel = panels[count + i] + column * unit_bytes(dtype),
+                  .stride = page_.value_stride,
+                  .steps = static_cast<int>(steps_of(dtype, depth)),
+                  .sums = sums + column,
+                  .sums_stride = KvPage::kMaxHeadSize,
+                  .accumulate = i > 0,
+                  .prefetch = panels[count + i + 1] + panel_bytes(dtype, column),
+                  .prefetch_stride = stride});
+      }
     }
     return true;
   }

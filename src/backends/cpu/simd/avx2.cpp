@@ -15,6 +15,7 @@ struct Avx2 {
   static constexpr int kAccumulators = 12;
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  static Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
   static Floats load_halves(const std::byte* address) {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(address)));
   }

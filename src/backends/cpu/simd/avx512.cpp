@@ -14,10 +14,13 @@ struct Avx512 {
   using Floats [[gnu::vector_size(64)]] = float;
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
   static constexpr int kAccumulators = 2 * kMaxTileRows;
+  // GCC 12 warns, wrongly, of uninitialized values in the forms without a mask.
+  static constexpr __mmask16 kAllLanes = 0xffff;
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+  static Floats max(Floats a, Floats b) { return _mm512_maskz_max_ps(kAllLanes, a, b); }
   static Floats load_halves(const std::byte* address) {
-    return _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(address)));
+    return _mm512_maskz_cvtph_ps(kAllLanes, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(address)));
   }
 };
 

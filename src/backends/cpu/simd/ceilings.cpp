@@ -46,11 +46,9 @@ double product_rate(CpuDevice& device, DType dtype) {
     device.pool().for_each(items, [&](std::int64_t) {
       alignas(64) const std::byte zeros[kMaxTileRows * kOperandRowBytes] = {};
       alignas(64) float sums[kMaxTileRows * kPanelWidth];
-      const std::byte* const panel = zeros;
       const Tile tile{.operand = zeros,
-                      .pieces = &panel,
+                      .panel = zeros,
                       .stride = 0,
-                      .piece_steps = steps,
                       .steps = steps,
                       .sums = sums,
                       .sums_stride = kPanelWidth,

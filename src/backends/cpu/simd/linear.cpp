@@ -17,7 +17,7 @@ namespace {
 // Rows that share one pass over the weights.
 constexpr int kBandRows = 43 * kMaxTileRows;
 // Bytes, when there is only one tile.
-constexpr int kFetchAhead = 4096;
+constexpr int kFetchAhead = 16 << 10;
 
 class LinearKernel final : public Kernel {
  public:
@@ -82,9 +82,8 @@ class LinearKernel final : public Kernel {
       const int steps = static_cast<int>(std::min<std::int64_t>(left, block_steps));
       left -= steps;
       const std::byte* const next = weights + steps * stride;
-      Tile tile{.pieces = &weights,
+      Tile tile{.panel = weights,
                 .stride = stride,
-                .piece_steps = steps,
                 .steps = steps,
                 .sums_stride = kPanelWidth,
                 .accumulate = block > 0,

@@ -17,7 +17,9 @@ inline constexpr int kPanelWidth = 32;
 constexpr int depth_per_step(DType dtype) { return dtype == DType::bf16 ? 2 : 1; }
 constexpr int unit_bytes(DType dtype) { return depth_per_step(dtype) * size_of(dtype); }
 constexpr int step_bytes(DType dtype) { return kPanelWidth * unit_bytes(dtype); }
-constexpr std::int64_t steps_of(DType dtype, std::int64_t depth) { return divide_up(depth, depth_per_step(dtype)); }
+constexpr std::int64_t steps_of(DType dtype, std::int64_t depth) {
+  return dtype == DType::bf16 ? (depth + 1) >> 1 : depth;
+}
 constexpr std::int64_t panel_bytes(DType dtype, std::int64_t depth) {
   return steps_of(dtype, depth) * step_bytes(dtype);
 }

@@ -23,11 +23,8 @@ inline constexpr int kMaxTileRows = 12;
 // sums[row][column] (+)= operand[row] . panel[column], for kPanelWidth columns, in the order of the depth.
 struct Tile {
   const std::byte* operand;
-  // The panel may be scattered: it has `piece_steps` steps at `offset` in each piece, `stride` bytes apart.
-  const std::byte* const* pieces;
-  std::int64_t offset = 0;
-  int stride;
-  int piece_steps;
+  const std::byte* panel;
+  int stride;  // Bytes from one step of the panel to the next.
   int steps;
 
   float* sums;
@@ -39,12 +36,22 @@ struct Tile {
   int prefetch_stride = 0;
 };
 
+// Of scores in base 2: the greatest, and the sum of 2^(score - peak).
+struct Softmax {
+  static constexpr float kNoPeak = -0x1p127f;
+
+  float peak = kNoPeak;
+  float total = 0;
+};
+
 // Products with panels of one type.
 struct ProductRoutines {
   int tile_rows;     // The most that the registers hold.
   int operand_size;  // Of one element of the left operand: float32 or bfloat16.
   // Writes `count` values times `scale`, then zeros up to a whole vector.
   void (*write_operand)(const float* values, int count, float scale, std::byte* operand);
+  // Writes 2^(score - peak) of `count` scores in each row, a multiple of kPanelWidth. Both have kOperandRowBytes a row.
+  void (*write_softmax)(const float* scores, int rows, int count, std::byte* operand, Softmax* softmaxes);
   std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply;  // By the number of rows.
 
   int operand_depth() const { return kOperandRowBytes / operand_size; }
@@ -73,14 +80,6 @@ struct NormRow {
   bool centered = false;
 };
 
-// Of scores in base 2: the greatest, and the sum of 2^(score - peak).
-struct Softmax {
-  static constexpr float kNoPeak = -0x1p127f;
-
-  float peak = kNoPeak;
-  float total = 0;
-};
-
 // An output may be the same array as an input.
 struct Routines {
   std::array<ProductRoutines, 3> products;
@@ -92,8 +91,6 @@ struct Routines {
   void (*blend)(const float* a, float a_scale, const float* b, float b_scale, float* y, std::int64_t count);
   // One head. `rotations` has `pairs` cosines, then their sines.
   void (*rotate)(const float* x, const float* rotations, float* y, int pairs);
-  // Replaces each score by 2^(score - peak). `count` is a multiple of kPanelWidth.
-  Softmax (*exponentiate)(float* scores, int count);
 
   const ProductRoutines& product(DType dtype) const { return products[static_cast<int>(dtype)]; }
   ProductRoutines& product(DType dtype) { return products[static_cast<int>(dtype)]; }

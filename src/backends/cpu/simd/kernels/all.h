@@ -13,8 +13,7 @@ Routines routines_for() {
                     .activate = Rows<Isa>::activate,
                     .multiply = Rows<Isa>::multiply,
                     .blend = Rows<Isa>::blend,
-                    .rotate = Rows<Isa>::rotate,
-                    .exponentiate = Rows<Isa>::exponentiate};
+                    .rotate = Rows<Isa>::rotate};
   routines.product(DType::f32) = Product<Isa, Widened<Isa, DType::f32>>::routines();
   routines.product(DType::f16) = Product<Isa, Widened<Isa, DType::f16>>::routines();
   routines.product(DType::bf16) = Product<Isa, Widened<Isa, DType::bf16>>::routines();

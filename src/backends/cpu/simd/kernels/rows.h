@@ -72,18 +72,6 @@ struct Rows {
       V::store(b * cosine + a * sine, y + pairs + i, count);
     }
   }
-
-  static Softmax exponentiate(float* scores, int count) {
-    Floats peaks = V::splat(Softmax::kNoPeak), totals{};
-    for (int i = 0; i < count; i += kLanes) peaks = V::max(peaks, V::load(scores + i));
-    const float peak = V::max_of(peaks);
-    for (int i = 0; i < count; i += kLanes) {
-      const Floats weights = V::exp2(V::load(scores + i) - peak);
-      totals += weights;
-      V::store(weights, scores + i);
-    }
-    return {peak, V::sum_of(totals)};
-  }
 };
 
 }  // namespace bolide::cpu::simd

@@ -44,17 +44,40 @@ class Product {
   using Floats = typename V::Floats;
   using Operand = typename Format::Operand;
   static constexpr int kTileRows = Isa::kAccumulators / 2;
+  static constexpr int kSecondCache = 2;  // As a prefetch names it.
   static constexpr int kRowElements = kOperandRowBytes / sizeof(Operand);
   static constexpr int kVectorBytes = V::kLanes * unit_bytes(Format::kType);
 
   template <int... kIndex>
   static ProductRoutines routines(std::integer_sequence<int, kIndex...>) {
-    return {kTileRows, sizeof(Operand), write_operand, {nullptr, multiply<kIndex + 1>...}};
+    return {kTileRows, sizeof(Operand), write_operand, write_softmax, {nullptr, multiply<kIndex + 1>...}};
   }
 
   static void write_operand(const float* values, int count, float scale, std::byte* operand) {
     for (int i = 0; i < count; i += V::kLanes) {
       Format::store_operand(V::load(values + i, count - i) * scale, reinterpret_cast<Operand*>(operand) + i);
+    }
+  }
+
+  // All peaks come first, so that no row's exponentials wait for a reduction.
+  static void write_softmax(const float* scores, int rows, int count, std::byte* operand, Softmax* softmaxes) {
+    constexpr int kRowScores = kOperandRowBytes / sizeof(float), kTerms = sizeof(Operand) == 2 ? 5 : 7;
+    for (int row = 0; row < rows; ++row) {
+      Floats peaks = V::splat(Softmax::kNoPeak);
+      for (const float *at = scores + row * kRowScores, *end = at + count; at != end; at += 2 * V::kLanes) {
+        peaks = Isa::max(peaks, Isa::max(V::load(at), V::load(at + V::kLanes)));
+      }
+      softmaxes[row].peak = V::max_of(peaks);
+    }
+    for (int row = 0; row < rows; ++row) {
+      const float peak = softmaxes[row].peak;
+      Floats totals{};
+      for (int i = 0; i < count; i += V::kLanes) {
+        const Floats weights = V::template exp2<kTerms>(V::load(scores + row * kRowScores + i) - peak);
+        totals += weights;
+        Format::store_operand(weights, reinterpret_cast<Operand*>(operand) + row * kRowElements + i);
+      }
+      softmaxes[row].total = V::sum_of(totals);
     }
   }
 
@@ -75,28 +98,32 @@ class Product {
   [[gnu::always_inline]] static void multiply_part(const Tile& tile, int first_vector, const std::byte* prefetch,
                                                    std::int64_t prefetch_stride) {
     constexpr int kSums = kRows * kVectors;
-    float* const out = tile.sums + first_vector * V::kLanes;
-    const std::int64_t sums_stride = tile.sums_stride, stride = tile.stride;
     Floats sums[kSums];
+    const std::int64_t sums_stride = tile.sums_stride, stride = tile.stride;
+    float* out = tile.sums + first_vector * V::kLanes;
 #pragma GCC unroll 32
     for (int i = 0; i < kSums; ++i) {
       sums[i] = tile.accumulate ? V::load(out + i / kVectors * sums_stride + i % kVectors * V::kLanes) : Floats{};
     }
 
+    const std::byte* panel = tile.panel + first_vector * kVectorBytes;
     const auto* x = reinterpret_cast<const Operand*>(tile.operand);
-    for (int piece = 0, left = tile.steps; left > 0; ++piece, left -= tile.piece_steps) {
-      const std::byte* panel = tile.pieces[piece] + tile.offset + first_vector * kVectorBytes;
-      const Operand* const end = x + std::min(left, tile.piece_steps) * depth_per_step(Format::kType);
-      do {
-        __builtin_prefetch(prefetch, 0, 2);
-        __builtin_prefetch(prefetch + prefetch_stride / 2, 0, 2);
-        prefetch += prefetch_stride;
-        add_step<kRows, kVectors>(sums, panel, x);
-        panel += stride;
-        x += depth_per_step(Format::kType);
-      } while (x != end);
-    }
+    const Operand* const end = x + tile.steps * depth_per_step(Format::kType);
+    // The rows that follow are usually the next tile's.
+    const Operand* next_rows = x + kRows * kRowElements;
+    do {
+      if constexpr (kRows >= kTileRows - 1) __builtin_prefetch(next_rows, 0, kSecondCache);
+      next_rows += kRows * depth_per_step(Format::kType);
+      __builtin_prefetch(prefetch, 0, kSecondCache);
+      __builtin_prefetch(prefetch + prefetch_stride / 2, 0, kSecondCache);
+      prefetch += prefetch_stride;
+      add_step<kRows, kVectors>(sums, panel, x);
+      panel += stride;
+      x += depth_per_step(Format::kType);
+    } while (x != end);
 
+    // Otherwise the compiler keeps every address from the loads above, and spills them.
+    asm("" : "+r"(out));
 #pragma GCC unroll 32
     for (int i = 0; i < kSums; ++i) V::store(sums[i], out + i / kVectors * sums_stride + i % kVectors * V::kLanes);
   }

@@ -4,6 +4,7 @@
 //   Floats, Words         vectors of float and std::uint32_t
 //   kAccumulators         how many vectors a product may keep in registers
 //   fma(a, b, c)          a * b + c
+//   max(a, b)             a > b ? a : b
 //   load_halves(address)  widens one vector's worth of float16
 #pragma once
 
@@ -37,21 +38,19 @@ struct Vector {
     std::memcpy(target, &values, sizeof(values));
   }
 
-  static Floats max(Floats a, Floats b) { return a > b ? a : b; }
-
   static float sum_of(Floats values) { return fold<false>(values)[0]; }
   static float max_of(Floats values) { return fold<true>(values)[0]; }
 
-  // Exactly 1 at 0, and exactly 0 from -127 down. Keeps a NaN.
+  // For x up to 128. Exactly 1 at 0, and exactly 0 from -127 down. Keeps a NaN. Five terms are enough for bfloat16.
+  template <int kTerms = 7>
   [[gnu::always_inline]] static Floats exp2(Floats x) {
     // Adding this leaves the nearest integer, with the exponent's bias, in the lowest bits.
     constexpr float kRounder = 0x1.8p23f + 127;
-    x = x < -127 ? splat(-127) : x;
-    x = x > 128 ? splat(128) : x;
-    const Floats shifted = x + kRounder;
     constexpr float kTaylor[] = {
-        1.54035304e-4f, 1.33335581e-3f, 9.61812911e-3f, 5.55041087e-2f, 2.40226507e-1f, 6.93147181e-1f, 1};
-    return polynomial(kTaylor, x - (shifted - kRounder)) * floats_from(bits_of(shifted) << 23);
+        1, 6.93147181e-1f, 2.40226507e-1f, 5.55041087e-2f, 9.61812911e-3f, 1.33335581e-3f, 1.54035304e-4f};
+    x = Isa::max(splat(-127), x);
+    const Floats shifted = x + kRounder;
+    return polynomial<kTerms>(kTaylor, x - (shifted - kRounder)) * floats_from(bits_of(shifted) << 23);
   }
 
   [[gnu::always_inline]] static Floats activate(Activation activation, Floats x) {
@@ -84,27 +83,30 @@ struct Vector {
   template <bool kMax, int kDistance = kLanes / 2>
   static Floats fold(Floats values) {
     const Floats other = swap_lanes<kDistance>(values, std::make_integer_sequence<int, kLanes>());
-    values = kMax ? max(values, other) : values + other;
+    values = kMax ? Isa::max(values, other) : values + other;
     if constexpr (kDistance > 1) values = fold<kMax, kDistance / 2>(values);
     return values;
   }
 
-  // Highest power first.
+  // The coefficients start with the constant term.
   template <int kTerms>
-  [[gnu::always_inline]] static Floats polynomial(const float (&coefficients)[kTerms], Floats x) {
-    Floats sum = splat(coefficients[0]);
+  [[gnu::always_inline]] static Floats polynomial(const float* coefficients, Floats x) {
+    Floats sum = splat(coefficients[kTerms - 1]);
 #pragma GCC unroll 8
-    for (int i = 1; i < kTerms; ++i) sum = Isa::fma(sum, x, splat(coefficients[i]));
+    for (int i = kTerms - 2; i >= 0; --i) sum = Isa::fma(sum, x, splat(coefficients[i]));
     return sum;
   }
 
-  [[gnu::always_inline]] static Floats exp(Floats x) { return exp2(x * 1.44269504f); }
+  [[gnu::always_inline]] static Floats exp(Floats x) {
+    x *= 1.44269504f;
+    return exp2(x > 128 ? splat(128) : x);
+  }
 
   // The cumulative one, within 1e-7, from Abramowitz and Stegun's formula 7.1.26 for erf.
   static Floats normal_distribution(Floats x) {
-    constexpr float kSeries[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f, 0};
-    const Floats z = max(x, -x) * 0.70710678f;
-    const Floats tail = 0.5f * polynomial(kSeries, 1 / (1 + 0.3275911f * z)) * exp(-z * z);
+    constexpr float kSeries[] = {0, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f};
+    const Floats z = Isa::max(x, -x) * 0.70710678f;
+    const Floats tail = 0.5f * polynomial<std::size(kSeries)>(kSeries, 1 / (1 + 0.3275911f * z)) * exp(-z * z);
     return x < 0 ? tail : 1 - tail;
   }
 };

@@ -10,14 +10,11 @@ namespace {
 
 using LaunchCounts = std::initializer_list<std::pair<const char*, std::size_t>>;
 
-void expect_launches(const Target& target, LaunchCounts counts) {
+void expect_launches(const Target& target, DType dtype, LaunchCounts counts) {
   for (const auto& [family, count] : counts) {
-    for (const DType dtype : {DType::bf16, DType::f16}) {
-      for (const int head_size : {64, 128}) {
-        EXPECT_THAT(launches_per_layer(family, target, {.head_size = head_size, .dtype = dtype}),
-                    testing::SizeIs(count))
-            << family << " in " << name_of(dtype) << " with heads of " << head_size;
-      }
+    for (const int head_size : {64, 128}) {
+      EXPECT_THAT(launches_per_layer(family, target, {.head_size = head_size, .dtype = dtype}), testing::SizeIs(count))
+          << family << " in " << name_of(dtype) << " with heads of " << head_size;
     }
   }
 }
@@ -31,14 +28,18 @@ void expect_one_copy_of_tied_tables(const Target& target) {
 }
 
 TEST(CpuTarget, LaunchesPerLayer) {
-  expect_launches(cpu::target(), {{"llama", 8}, {"mistral", 8}, {"qwen2", 8}, {"qwen3", 8}, {"gpt2", 8}});
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    expect_launches(cpu::target(), dtype, {{"llama", 8}, {"mistral", 8}, {"qwen2", 8}, {"qwen3", 8}, {"gpt2", 8}});
+  }
 }
 
 TEST(CpuTarget, TiedTablesShareOneCopy) { expect_one_copy_of_tied_tables(cpu::target()); }
 
 #ifdef BOLIDE_WITH_CUDA
 TEST(CudaTarget, LaunchesPerLayer) {
-  expect_launches(cuda::target(), {{"llama", 5}, {"mistral", 5}, {"qwen2", 5}, {"qwen3", 6}, {"gpt2", 7}});
+  expect_launches(cuda::target(), DType::bf16, {{"llama", 5}, {"mistral", 5}, {"qwen2", 5}, {"qwen3", 6}, {"gpt2", 7}});
+  // Norms stay apart in float16, where a row that is scaled before it is normalized could overflow.
+  expect_launches(cuda::target(), DType::f16, {{"llama", 7}, {"mistral", 7}, {"qwen2", 7}, {"qwen3", 8}, {"gpt2", 7}});
 }
 
 TEST(CudaTarget, TiedTablesShareOneCopy) { expect_one_copy_of_tied_tables(cuda::target()); }

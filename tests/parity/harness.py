@@ -18,6 +18,7 @@ NEW_TOKENS = 8
 FLOAT32_TOLERANCE = 5e-4
 
 torch.backends.cuda.matmul.allow_tf32 = False
+torch.set_num_threads(1)  # These models are too small to gain from more.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 

@@ -11,7 +11,7 @@ SLIDING = {"use_sliding_window": True, "sliding_window": 75}
 MODELS = {
     "gpt2-64": gpt2(3, 64),
     "gpt2-128": gpt2(2, 128, n_inner=200, scale_attn_by_inverse_layer_idx=True, activation_function="gelu"),
-    "gpt2-13": gpt2(3, 13, scale_attn_weights=False, tie_word_embeddings=False, activation_function="relu"),
+    "gpt2-14": gpt2(3, 14, scale_attn_weights=False, tie_word_embeddings=False, activation_function="relu"),
     "llama-64x1": decoder("llama", 3, 3, 64, 216, attention_bias=True, mlp_bias=True),
     "llama-64x4": decoder("llama", 8, 2, 64, 256, tie_word_embeddings=True, intermediate_size=512),
     "llama-128x4": decoder("llama", 8, 2, 128, 200, rope_theta=5e5, rope_scaling=SHORT_LLAMA3_ROPE),

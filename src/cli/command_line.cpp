@@ -25,6 +25,11 @@ CLI::Validator at_least(double least) {
           ""};
 }
 
+// CLI::Range lets NaN through.
+CLI::Validator between(double least, double most) {
+  return (at_least(least) & CLI::Range(least, most)).description("");
+}
+
 // An optional string would read an empty text as none.
 CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& text,
                       const std::string& description) {
@@ -113,7 +118,7 @@ void add_serve(CLI::App& app, int& status) {
   add("--max-body-bytes", http.max_body_bytes, "The largest request")->check(at_least(1));
   add("--max-unread-bytes", options->max_unread_bytes, "The most output held for one request")->check(at_least(1));
   add("--client-timeout", http.client_timeout_seconds, "Seconds that a client may take to send, or go without reading")
-      ->check(CLI::Range(0.001, 86400.0).description(""));
+      ->check(between(0.001, 86400));
   add_engine_options(command, options->engine, Use::host, false);
   command.callback([options, &status] { status = run_serve(*options); });
 }

@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import termios
+import time
 
 import pytest
 from server.harness import wait_until
@@ -30,8 +31,9 @@ class Terminal:
 
     def read_until(self, text):
         """Returns what came before `text`."""
+        deadline = time.monotonic() + 20
         while text.encode() not in self.screen:
-            assert select.select([self.keyboard], [], [], 20)[0], self.screen
+            assert time.monotonic() < deadline and select.select([self.keyboard], [], [], 20)[0], self.screen[-500:]
             self.screen += os.read(self.keyboard, 65536)
         before, self.screen = self.screen.split(text.encode(), 1)
         return before.decode()

@@ -114,7 +114,10 @@ Output Engine::generate(Request request, const std::function<bool(const Output&)
     if (!on_output(output)) cancel(id);
     if (output.finish) last->set_value(std::move(output));
   });
-  return last->get_future().get();
+  // ThreadSanitizer delivers no signal during an untimed wait for a future.
+  std::future<Output> result = last->get_future();
+  while (result.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) continue;
+  return result.get();
 }
 
 std::vector<Token> Engine::tokenize(const Prompt& prompt) const {

@@ -97,11 +97,12 @@ def test_logprobs_are_the_models_own_whatever_the_sampling(complete):
     assert 0 < sum(map(math.exp, plain.top_logprobs[0].values())) < 0.5
 
 
-def test_the_end_of_sequence_is_scored_and_can_be_ignored(complete):
-    options = {"prompt": "The end.<|endoftext|>" * 4 + "The end.", "logprobs": 1}
-    choice = complete(**options).choices[0]
-    assert (choice.text, choice.finish_reason, choice.logprobs.tokens) == ("", "stop", ["<|endoftext|>"])
-    assert complete(**options, extra_body={"ignore_eos": True}).usage.completion_tokens == 6
+def test_the_end_of_sequence_is_scored_and_can_be_ignored(smol):
+    prompt = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\nHello! How can I help you today?"
+    request = {"prompt": prompt, "temperature": 0, "max_tokens": 3, "logprobs": 1}
+    (choice,) = smol.post(request)["choices"]
+    assert (choice["text"], choice["finish_reason"], choice["logprobs"]["tokens"]) == ("", "stop", ["<|im_end|>"])
+    assert smol.post(request | {"ignore_eos": True})["usage"]["completion_tokens"] == 3
 
 
 def test_a_seed_repeats_and_copies_differ(complete):

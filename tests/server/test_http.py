@@ -9,7 +9,7 @@ import time
 
 import openai
 import pytest
-from server.harness import Server, events_of, raw_post, read_reply, read_to_end, wait_until
+from server.harness import Server, events_of, raw_post, read_reply, read_to_end
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
@@ -238,14 +238,18 @@ def test_2000_streams_despite_the_usual_file_limit(binaries):
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
     program = binaries / "bolide_scripted"
-    with Server(program, 50_000, preexec_fn=lower_limit) as server:
-        command = [program, "bench", "any", "--url", server.url, "--requests", "2000", "--output-len", "30", "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=lower_limit) as bench:
-            wait_until(lambda: server.health()["running"] > 1500)
-            assert json.load(bench.stdout)["output_tokens"] == 60_000
+    with Server(program, 100_000, preexec_fn=lower_limit) as server:
+        command = [program, "bench", "any", "--url", server.url, "--requests", "2000", "--output-len", "300"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=lower_limit) as bench:
+            server.wait_for(running=2000)
+            bench.kill()
+        server.wait_for(running=0)
 
 
 def test_running_out_of_descriptors_only_delays_clients(binaries):
+    if b"__ubsan" in (binaries / "bolide_scripted").read_bytes():
+        pytest.skip("the sanitizer needs free descriptors of its own")
+
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
 

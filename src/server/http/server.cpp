@@ -72,10 +72,12 @@ HttpRequest release_request(Parser& parser) {
 // Lives on the context's thread alone. Requests are answered in turn.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Site& site, tcp::socket socket) : site_(site), socket_(std::move(socket)) {}
+  Connection(Site& site, tcp::socket socket) : site_(site), socket_(std::move(socket)) {
+    site_.connections.insert(this);
+  }
+  ~Connection() { site_.connections.erase(this); }
 
   static awaitable<void> serve(std::shared_ptr<Connection> self) {
-    self->site_.connections.insert(self.get());
     try {
       self->socket_.set_option(tcp::no_delay(true));
       self->socket_.non_blocking(true);
@@ -87,7 +89,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
       log(LogLevel::error, "a connection failed: {}", error.what());
     }
     self->close();
-    self->site_.connections.erase(self.get());
   }
 
   void stop() {
@@ -328,14 +329,17 @@ class HttpServer::Listener {
     return found.begin()->endpoint();
   }
 
+  // Takes the whole backlog at each turn, because a turn is long when thousands of streams have tokens to send.
   awaitable<void> accept() {
+    acceptor_.non_blocking(true);
     asio::steady_timer pause(site_.context);
     for (bool failing = false; acceptor_.is_open();) {
       error_code error;
       tcp::socket socket(site_.context);
-      co_await acceptor_.async_accept(socket, asio::redirect_error(use_awaitable, error));
-      if (!acceptor_.is_open()) break;
-      if (error) {
+      acceptor_.accept(socket, error);
+      if (error == asio::error::would_block) {
+        co_await acceptor_.async_wait(tcp::acceptor::wait_read, asio::redirect_error(use_awaitable, error));
+      } else if (error) {
         // Out of descriptors, most likely. New clients wait in the backlog until some are free.
         if (!failing) log(LogLevel::warning, "cannot accept connections: {}", error.message());
         pause.expires_after(std::chrono::milliseconds(50));

@@ -105,6 +105,9 @@ std::vector<Case> attention_cases(Processor processor) {
     add("long", long_context(3000), {.shape = {4, 1, 128, 0}, .rotate = true});
     add("long", long_context(3000), {.shape = {6, 2, 64, 0}, .bias = true, .rotate = true});
     add("long", long_context(1500), {.shape = {8, 1, 80, 1000}, .rotate = true});
+  } else {
+    add("mixed", mixed_steps(5), {.shape = {2, 1, 256, 0}, .rotate = true});
+    add("mixed", mixed_steps(5), {.shape = {2, 2, 6, 1}, .rotate = true});
   }
 
   const std::pair<const char*, AttentionOptions> models[] = {

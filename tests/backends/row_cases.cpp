@@ -39,6 +39,7 @@ Scenario row_sweep(bool thorough, bool on_outputs = false) {
 std::vector<ProductForm> product_forms(Processor processor) {
   using Shapes = std::vector<ProductShape>;
   const Shapes even = {{256, 384}}, ragged = {{72, 200}, {200, 72}}, odd = {{200, 1001}},
+               unaligned = processor == Processor::cpu ? Shapes{{77, 101}} : Shapes{},
                deep = processor == Processor::gpu ? Shapes{{2048, 128}, {2048, 320}, {4096, 128}, {4096, 320}}
                                                   : Shapes{{2048, 320}, {4096, 128}},
                wide = processor == Processor::gpu ? Shapes{{256, 20000}} : Shapes{};
@@ -52,7 +53,7 @@ std::vector<ProductForm> product_forms(Processor processor) {
        {even, ragged, odd, deep, wide}},
       {"bias",
        [](RandomGraph& g, ProductShape s) { return g.linear(g.input(s.in), s.out, true); },
-       {ragged, odd, deep}},
+       {ragged, odd, unaligned, deep}},
       {"logits",
        [](RandomGraph& g, ProductShape s) {
          const ValueId x = g.norm(Norm::rms, g.outputs_of(g.input(s.in)));
@@ -67,7 +68,7 @@ std::vector<ProductForm> product_forms(Processor processor) {
          g.keep(x);
          return g.logits(g.outputs_of(x), table);
        },
-       {even, odd},
+       {even, odd, unaligned},
        6,
        true},
       {"gate",

@@ -14,10 +14,12 @@ struct Portable {
 
   // Rebiases the exponent with a product, which also makes subnormal numbers normal.
   static Floats load_halves(const std::byte* address) {
-    using Halves [[gnu::vector_size(8)]] = std::uint16_t;
-    Halves narrow;
-    std::memcpy(&narrow, address, sizeof(narrow));
-    const Words halves = __builtin_convertvector(narrow, Words);
+    using Halves [[gnu::vector_size(16)]] = std::uint16_t;
+    using Longs [[gnu::vector_size(16)]] = std::uint64_t;
+    std::uint64_t four;
+    std::memcpy(&four, address, sizeof(four));
+    const auto narrow = __builtin_bit_cast(Halves, (Longs{four, 0}));
+    const auto halves = __builtin_bit_cast(Words, __builtin_shufflevector(narrow, Halves{}, 0, 8, 1, 9, 2, 10, 3, 11));
     const Floats size = __builtin_bit_cast(Floats, (halves & 0x7fff) << 13) * 0x1p112f;
     const Words not_finite = __builtin_bit_cast(Words, size >= 0x1p16f) & 0x7f800000;
     return __builtin_bit_cast(Floats, __builtin_bit_cast(Words, size) | not_finite | halves >> 15 << 31);

@@ -1,0 +1,1 @@
+bolide_test(decoding SOURCES noise_test.cpp USES bolide_core)

@@ -18,6 +18,8 @@ constexpr long kConnectTimeoutSeconds = 30;
 // To reuse a connection libcurl looks at every open one, which past this many costs more than making another.
 constexpr std::size_t kMostConnectionsSearched = 256;
 
+}  // namespace
+
 struct Transfer {
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{curl_easy_init(), curl_easy_cleanup};
   std::string body;
@@ -46,8 +48,6 @@ struct Transfer {
     }
   }
 };
-
-}  // namespace
 
 // curl_multi_perform visits every transfer on every call, so epoll tells libcurl which sockets are ready instead.
 class HttpClient::Implementation {
@@ -103,7 +103,8 @@ class HttpClient::Implementation {
     long timeout_ms = 0;
     curl_multi_timeout(multi_, &timeout_ms);
     if (timeout_ms == 0) act(CURL_SOCKET_TIMEOUT, 0);
-    std::array<epoll_event, 256> events;
+    // Few at a time, or busy streams would hold up the requests that are still to be posted.
+    std::array<epoll_event, 16> events;
     const int ready = epoll_wait(epoll_, events.data(), events.size(), block ? static_cast<int>(timeout_ms) : 0);
     for (int index = 0; index < ready; ++index) {
       const std::uint32_t flags = events[index].events;

@@ -38,7 +38,7 @@ class EventReader {
       if (event.contains("error")) fail(ErrorCode::io, "the server failed a request: {}", event["error"].dump());
       // Some servers end with an event that has no token, only the reason.
       Json& choice = event["choices"][0];
-      if (choice.is_object() && (choice["text"] != "" || choice["finish_reason"].is_null() ||
+      if (choice.is_object() && (!choice.value("text", "").empty() || choice["finish_reason"].is_null() ||
                                  std::ssize(trace_->arrivals) + 1 == expected_)) {
         trace_->arrivals.push_back(now);
       }

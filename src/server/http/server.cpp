@@ -43,18 +43,6 @@ constexpr int kWorkers = 4;
 constexpr Seconds kIdleTimeout(120);
 constexpr Seconds kClosingTimeout(2);
 
-class Connection;
-
-// What the connections of one server share.
-struct Site {
-  HttpOptions options;
-  std::string loopback_name;
-  HttpService* service = nullptr;
-  std::unordered_set<Connection*> connections;
-  asio::io_context context{1};
-  asio::thread_pool workers{kWorkers};
-};
-
 HttpRequest release_request(Parser& parser) {
   auto& message = parser.get();
   const std::string_view target = message.target();
@@ -68,6 +56,20 @@ HttpRequest release_request(Parser& parser) {
   }
   return request;
 }
+
+}  // namespace
+
+class Connection;
+
+// What the connections of one server share.
+struct Site {
+  HttpOptions options;
+  std::string loopback_name;
+  HttpService* service = nullptr;
+  std::unordered_set<Connection*> connections;
+  asio::io_context context{1};
+  asio::thread_pool workers{kWorkers};
+};
 
 // Lives on the context's thread alone. Requests are answered in turn.
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -281,8 +283,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool watching_ = false;
   bool stopping_ = false;
 };
-
-}  // namespace
 
 class HttpServer::Listener {
  public:

@@ -1,4 +1,4 @@
-// Checks every tiling of the Hopper linear kernel against the plain kernel, then times it beside the one that the cost
+// Checks every tiling of the wide linear kernel against the plain kernel, then times it beside the one that the cost
 // model chooses. Launches are chained in a graph over enough copies of the weight to defeat L2.
 //
 //   linear_tilings ROWS,ROWS,... KIND:OUTxIN...     KIND is plain, gate, residual or append
@@ -48,10 +48,9 @@ class Bench {
     std::vector<std::pair<double, std::string>> results;
     double chosen_time = 0;
     for (const LinearTiling& tiling : possible_tilings(problem, queue().multiprocessors())) {
-      if (rows >= 1024 && tiling.tokens < 128) continue;
-      const CUtensorMap map = tensor_map_of(problem, tiling);
-      launch_hopper_linear(queue(), problem, tiling, map);
-      const double error = relative_error(take_result(problem), expected), time = seconds(problem, tiling, map);
+      if (rows >= 1024 && tiling.shape.tokens < 128) continue;
+      launch_wide_linear(queue(), wide_parameters(problem, tiling));
+      const double error = relative_error(take_result(problem), expected), time = seconds(problem, tiling);
       if (name_of(tiling) == name_of(chosen)) chosen_time = time;
       results.emplace_back(time, name_of(tiling) + (error < 5e-3 ? "" : fmt::format("(WRONG {:.1e})", error)));
       all_right_ &= error < 5e-3;
@@ -72,7 +71,7 @@ class Bench {
   Queue& queue() { return static_cast<CudaDevice&>(*device_).queue(); }
 
   static std::string name_of(const LinearTiling& tiling) {
-    return fmt::format("t{}g{}{}", tiling.tokens, tiling.groups,
+    return fmt::format("t{}g{}{}", tiling.shape.tokens, tiling.shape.groups,
                        tiling.paired ? "p" : fmt::format("s{}", tiling.splits));
   }
 
@@ -142,14 +141,14 @@ class Bench {
     return std::sqrt(error / norm);
   }
 
-  double seconds(LinearProblem problem, const LinearTiling& tiling, const CUtensorMap& map) {
+  double seconds(LinearProblem problem, const LinearTiling& tiling) {
     const std::int64_t bytes = std::int64_t{problem.tiles()} * problem.depth_tiles() * kTileElements * 2;
     const int launches = problem.rows >= 1024 || bytes > 500'000'000 ? 4 : 16;
     if (problem.epilogue != Epilogue::residual) problem.squares = reinterpret_cast<const float*>(floats_.get());
     const auto chain = [&] {
       for (int i = 0; i < launches; ++i) {
         problem.weight = halves_.get() + i % (kPoolBytes * 3 / 4 / bytes) * bytes;
-        launch_hopper_linear(queue(), problem, tiling, map);
+        launch_wide_linear(queue(), wide_parameters(problem, tiling));
       }
     };
     std::vector<std::unique_ptr<Event>> marks(4);

@@ -10,12 +10,20 @@ namespace bolide {
 
 enum class Activation : std::uint8_t { none, silu, gelu, gelu_tanh, relu };
 
+BOLIDE_PORTABLE float times_sigmoid(float x, float of) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(x, 1 + __expf(-of));
+#else
+  return x / (1 + expf(-of));
+#endif
+}
+
 BOLIDE_PORTABLE float activate(Activation activation, float x) {
   switch (activation) {
     case Activation::none: break;
-    case Activation::silu: return x / (1 + expf(-x));
+    case Activation::silu: return times_sigmoid(x, x);
     case Activation::gelu: return 0.5f * x * (1 + erff(x * 0.70710678f));
-    case Activation::gelu_tanh: return x / (1 + expf(-1.59576912f * (x + 0.044715f * x * x * x)));
+    case Activation::gelu_tanh: return times_sigmoid(x, 1.59576912f * (x + 0.044715f * x * x * x));
     case Activation::relu: return x < 0 ? 0 : x;
   }
   return x;

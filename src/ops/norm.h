@@ -18,12 +18,12 @@ struct Norm final : Op {
   float epsilon;
 };
 
-// The half of an RMS norm that needs no whole row: x * gain, and the sum of x squared over each kColumns columns. The
-// Linear that follows divides its result by the root mean square. Only the compiler makes this op.
+// The half of an RMS norm that needs no whole row: x * gain, and partial sums of x squared, with room for one for each
+// kColumns columns. The Linear that follows divides its result by the root mean square. Only the compiler makes this.
 struct Prescale final : Op {
   enum Input { x, gain };
   enum Output { scaled, squares };
-  static constexpr int kColumns = 64;
+  static constexpr int kColumns = 16;
 
   static Type squares_type(const Type& input);
   std::string name() const override { return "prescale"; }

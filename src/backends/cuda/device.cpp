@@ -108,7 +108,6 @@ Buffer CudaDevice::allocate_staging(std::int64_t bytes) {
 
 void CudaDevice::load(std::span<const PlacedConstant> constants, std::byte* base) {
   load_constants(*this, constants, base);
-  constants_end_ = constants.empty() ? base : base + constants.back().offset + constants.back().constant.bytes;
 }
 
 void CudaDevice::copy(void* target, const void* source, std::int64_t bytes) {

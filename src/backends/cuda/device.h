@@ -34,8 +34,6 @@ class CudaDevice final : public Device {
   void forget_recordings() override;
 
   Queue& queue() { return queue_; }
-  // Where the constants that were loaded last end.
-  const std::byte* constants_end() const { return constants_end_; }
 
  private:
   using Recording = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, decltype(&cudaGraphExecDestroy)>;
@@ -45,7 +43,6 @@ class CudaDevice final : public Device {
   DeviceInfo info_;
   Queue queue_;
   std::map<Sizes, Recording> recordings_;
-  const std::byte* constants_end_ = nullptr;
 };
 
 inline CudaDevice& device_of(const Call& call) { return static_cast<CudaDevice&>(call.device); }

@@ -31,7 +31,7 @@ std::vector<Piece> cut_into_pieces(std::span<const PlacedConstant> constants) {
   std::vector<Piece> pieces;
   for (const PlacedConstant& placed : constants) {
     const Weight& weight = *placed.constant.weight;
-    const std::int64_t rows = std::max<std::int64_t>(1, kPieceBytes / (weight.row_bytes() * kTile)) * kTile;
+    const std::int64_t rows = std::max<std::int64_t>(1, kPieceBytes / (weight.row_bytes() * kStripRows)) * kStripRows;
     for (std::int64_t first = 0; first < weight.rows(); first += rows) {
       pieces.push_back({&placed, first, std::min(rows, weight.rows() - first)});
     }
@@ -41,13 +41,13 @@ std::vector<Piece> cut_into_pieces(std::span<const PlacedConstant> constants) {
 
 void send(const Piece& piece, Queue& queue, std::byte* pinned, std::byte* unpacked, std::byte* base) {
   const Weight& weight = piece.weight();
-  const bool tiled = piece.placed->constant.packing == kTiledPacking;
-  const std::int64_t columns = tiled ? round_up(weight.columns(), kTile) : weight.columns();
+  const bool packed = piece.placed->constant.packing == kStripPacking;
+  const std::int64_t columns = packed ? round_up(weight.columns(), kTile) : weight.columns();
   std::byte* target = base + piece.placed->offset + piece.first_row * columns * size_of(weight.dtype());
   weight.read(piece.first_row, piece.rows, pinned);
-  check(cudaMemcpyAsync(tiled ? unpacked : target, pinned, piece.bytes(), cudaMemcpyHostToDevice, queue.stream()),
+  check(cudaMemcpyAsync(packed ? unpacked : target, pinned, piece.bytes(), cudaMemcpyHostToDevice, queue.stream()),
         "loading weights");
-  if (!tiled) return;
+  if (!packed) return;
   queue.fence();
   launch_problem(queue, PackProblem{weight.dtype(), static_cast<int>(piece.rows), static_cast<int>(weight.columns()),
                                     unpacked, target});

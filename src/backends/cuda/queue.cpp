@@ -19,7 +19,8 @@ void give_all_shared_memory(const void* kernel) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              most - static_cast<int>(attributes.sharedSizeBytes)),
         "loading a kernel");
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                             getenv("TUNE_CARVE") ? atoi(getenv("TUNE_CARVE")) : cudaSharedmemCarveoutMaxShared),
         "loading a kernel");
 }
 

@@ -1,5 +1,5 @@
 // Attention for prompt chunks, on wgmma. A piece of work is one tile of queries of one KV head.
-//   warpgroups 0 to 2   each hold 64 queries and their results in registers, and take a page at a time; while one of
+//   warpgroups 0 to 2   each have 64 queries, with their results in registers, and take a page at a time; while one of
 //                       them computes its softmax, the others keep the tensor cores busy
 //   warp 12             streams pages
 #include "backends/cuda/kernels/attention_pages.cuh"
@@ -14,10 +14,11 @@ constexpr int kThreads = (kGroups + 1) * 128;
 template <class T, int kHeadSize>
 class WideAttention {
  public:
-  static constexpr int kStages = 6;
+  static constexpr int kStages = 5;
 
   struct Shared {
     PageStage<T, kHeadSize> stages[kStages];
+    T queries[kGroups][kHeadSize / kTile][kTileElements];
     Ring<kStages> ring;
   };
 
@@ -88,16 +89,8 @@ class WideAttention {
     const int begin = geometry_.first_visible(lowest), end = first_query < query_count ? highest + 1 : 0;
     const int whole_begin = geometry_.first_visible(highest), whole_end = lowest + 1;
 
-    std::uint32_t queries[kSteps][4];
-    int positions[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const auto* query = reinterpret_cast<const std::uint32_t*>(static_cast<const T*>(problem_.query) +
-                                                                 element_of(piece, own_query + 8 * half));
-#pragma unroll
-      for (int i = 0; i < 2 * kSteps; ++i) queries[i / 2][i % 2 * 2 + half] = query[4 * i + lane % 4];
-      positions[half] = position_of(piece.span, own_query + 8 * half);
-    }
+    if (first_query < query_count) load_queries(piece, group, first_query);
+    const int positions[2] = {position_of(piece.span, own_query), position_of(piece.span, own_query + 8)};
 
     float sums[kHeadSize / 2] = {}, maximum[2] = {kLowest, kLowest}, total[2] = {};
     for (int page = piece.begin / kPageSize * kPageSize; page < piece.end; page += kPageSize) {
@@ -105,9 +98,9 @@ class WideAttention {
       if (page < end && page + kPageSize > begin) {
         const PageStage<T, kHeadSize>& stage = shared_.stages[cursor_.stage];
         float scores[kPageSize / 2];
-        score(scores, queries, TileDescriptor::of(stage.keys));
+        score(scores, TileDescriptor::of_tiles(shared_.queries[group]), TileDescriptor::of_tiles(stage.keys));
         if (page < whole_begin || page + kPageSize > whole_end) mask(scores, page, positions);
-        add_values(sums, maximum, total, scores, TileDescriptor::of(stage.values));
+        add_values(sums, maximum, total, scores, TileDescriptor::of_tiles(stage.values));
       }
       __syncwarp();
       if (lane == 0) shared_.ring.empty[cursor_.stage].arrive();
@@ -127,12 +120,33 @@ class WideAttention {
     }
   }
 
-  BOLIDE_DEVICE static void score(float (&scores)[kPageSize / 2], const std::uint32_t (&queries)[kSteps][4],
-                                  TileDescriptor keys) {
+  BOLIDE_DEVICE void load_queries(const Piece& piece, int group, int first_query) {
+    constexpr int kRows = kTile * 8 / 128, kTiles = kHeadSize / kTile;
+    const int first_row = threadIdx.x % 128 / 8, column = threadIdx.x % 8 * 8;
+    uint4 loaded[kRows][kTiles];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      const T* query =
+          static_cast<const T*>(problem_.query) + element_of(piece, first_query + first_row + 16 * i) + column;
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile) loaded[i][tile] = *reinterpret_cast<const uint4*>(query + tile * kTile);
+    }
+    sync_warpgroup();
+#pragma unroll
+    for (int i = 0; i < kRows * kTiles; ++i) {
+      *reinterpret_cast<uint4*>(shared_.queries[group][i % kTiles] + in_tile(first_row + 16 * (i / kTiles), column)) =
+          loaded[i / kTiles][i % kTiles];
+    }
+    publish_to_products();
+    sync_warpgroup();
+  }
+
+  BOLIDE_DEVICE static void score(float (&scores)[kPageSize / 2], TileDescriptor queries, TileDescriptor keys) {
     begin_products();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      multiply<T, false>(scores, queries[step], keys + (step / 4 * kTileElements + step % 4 * 16), step > 0);
+      const int offset = step / 4 * kTileElements + step % 4 * 16;
+      multiply<T>(scores, queries + offset, keys + offset, step > 0);
     }
     commit_products();
     wait_for_products<0>();
@@ -184,7 +198,7 @@ class WideAttention {
     begin_products();
 #pragma unroll
     for (int step = 0; step < kPageSize / 16; ++step)
-      multiply<T, true>(sums, weights[step], values + step * 16 * kTile, true);
+      multiply<T>(sums, weights[step], values + step * 16 * kTile, true);
     commit_products();
     wait_for_products<0>();
     pin(sums);

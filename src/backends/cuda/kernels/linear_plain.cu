@@ -1,6 +1,6 @@
 // Linear in exact float32 arithmetic. A block takes one weight tile and 32 tokens, a thread 4 features of 4 tokens.
 // The next 64 columns of depth load into registers while these are multiplied from shared memory.
-#include "backends/cuda/kernels/linear_epilogue.cuh"
+#include "backends/cuda/kernels/linear_tile.cuh"
 
 namespace bolide::cuda {
 namespace {
@@ -14,8 +14,8 @@ struct Parameters {
 };
 
 template <class T, Epilogue kKind>
-__global__ void __launch_bounds__(kEpilogueThreads) plain_linear(const __grid_constant__ Parameters parameters) {
-  constexpr int kWeightQuads = kTileElements / 4 / kEpilogueThreads, kInputs = kTokens * kTile / kEpilogueThreads;
+__global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_constant__ Parameters parameters) {
+  constexpr int kWeightQuads = kTileElements / 4 / kTileThreads, kInputs = kTokens * kTile / kTileThreads;
   __shared__ __align__(16) float weights[kTile][kPaddedRow], inputs[kTokens][kPaddedRow], staged[kTokens * kTile];
   const LinearProblem& problem = parameters.problem;
   const Split split{parameters.splits, static_cast<int>(blockIdx.x % parameters.splits)};
@@ -23,15 +23,16 @@ __global__ void __launch_bounds__(kEpilogueThreads) plain_linear(const __grid_co
   const int tile = work / token_tiles, first_token = work % token_tiles * kTokens;
   const int first_depth = problem.depth_tiles() * split.rank / split.count;
   const int end_depth = problem.depth_tiles() * (split.rank + 1) / split.count;
-  const int across = threadIdx.x % 16, down = threadIdx.x / 16;
+  const int across = threadIdx.x % 16, down = threadIdx.x / 16, last_row = problem.strips() * kStripRows - 1;
 
   Quad<T> next_weights[kWeightQuads];
   float next_inputs[kInputs];
   const auto load_weights = [&](int depth) {
-    const std::int64_t first = (std::int64_t{tile} * problem.depth_tiles() + depth) * kTileElements;
 #pragma unroll
-    for (int i = 0; i < kWeightQuads; ++i)
-      next_weights[i] = load_quad<T>(problem.weight, first + in_tile(down + 8 * i, across * 4));
+    for (int i = 0; i < kWeightQuads; ++i) {
+      const int row = min(tile * kTile + down + 8 * i, last_row);
+      next_weights[i] = load_quad<T>(problem.weight, in_packed_weight(row, depth * kTile + across * 4, problem.depth));
+    }
   };
   const auto load_inputs = [&](int depth) {
     const int column = depth * kTile + threadIdx.x % kTile;
@@ -77,9 +78,9 @@ __global__ void __launch_bounds__(kEpilogueThreads) plain_linear(const __grid_co
     }
   }
 
-  epilogue.finish(problem, first_token, problem.rows, nullptr, [&](float* out) {
+  epilogue.finish_chunk(problem, first_token, problem.rows, nullptr, [&](float* out) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) out[staged_at(down * 4 + i / 4, across + 16 * (i % 4))] = sums[i / 4][i % 4];
+    for (int i = 0; i < 16; ++i) out[epilogue.staged_at(down * 4 + i / 4, across + 16 * (i % 4))] = sums[i / 4][i % 4];
   });
 }
 
@@ -92,8 +93,7 @@ void launch_plain_linear(Queue& queue, const LinearProblem& problem) {
   with_float_type(problem.dtype, [&](auto type) {
     with_epilogue(problem.epilogue, [&](auto epilogue) {
       queue.launch(plain_linear<decltype(type), decltype(epilogue)::kKind>,
-                   {.blocks = work * splits, .threads = kEpilogueThreads, .cluster = splits},
-                   Parameters{problem, splits});
+                   {.blocks = work * splits, .threads = kTileThreads, .cluster = splits}, Parameters{problem, splits});
     });
   });
 }

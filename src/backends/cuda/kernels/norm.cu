@@ -59,10 +59,12 @@ __global__ void prescale(const PrescaleProblem problem) {
   begin_kernel();
 
   const float4 x = exists ? load_quad<T>(problem.x, element).floats() : float4{};
-  const float squares = sum_lanes<1, kLanes>(dot(x, x));
+  const float of_strip = sum_lanes<1, kStripRows / 4>(dot(x, x)), of_tile = sum_lanes<kStripRows / 4, kLanes>(of_strip);
   if (!exists) return;
   store_quad<T>(problem.scaled, element, x * gain);
-  if (threadIdx.x % kLanes == 0) problem.squares[part] = squares;
+  if (const int columns = columns_per_square(problem.rows); column % columns == 0) {
+    problem.squares[row * divide_up(problem.width, columns) + column / columns] = columns == kTile ? of_tile : of_strip;
+  }
 }
 
 }  // namespace

@@ -6,10 +6,10 @@
 
 namespace bolide::cuda {
 
-// The Constant::packing of a weight that is laid out in tiles.
-inline constexpr int kTiledPacking = 1;
+// The Constant::packing of a weight that is laid out in strips.
+inline constexpr int kStripPacking = 1;
 
-// `target` is the start of a row of tiles.
+// `target` is the start of a strip.
 struct PackProblem {
   DType dtype;
   int rows;

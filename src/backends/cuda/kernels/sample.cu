@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(kThreads) sample(const SampleProblem problem) 
   choose(team, problem.logits + std::int64_t{output} * problem.vocabulary, problem.vocabulary, choice, chosen);
   if (team.is_leader() && choice.slot >= 0) problem.newest_tokens[choice.slot] = max(chosen.token, 0);
   // Other blocks may still be reading this one's shared memory.
-  sync_cluster();
+  meet_cluster();
 }
 
 }  // namespace

@@ -1,9 +1,6 @@
 // Tactics for Linear.
 #include "ops/linear.h"
 
-#include <algorithm>
-#include <cstdlib>
-
 #include "backends/cuda/tactics/linear_tiling.h"
 #include "backends/cuda/tactics/tactics.h"
 
@@ -23,20 +20,16 @@ bool epilogue_fits(const Graph& graph, const Node& node) {
   if (graph.type(node.input(Linear::weight)).dtype != dtype) return false;
   if (epilogue_of(node) == Epilogue::plain) return op.result == dtype || op.result == DType::f32;
   if (op.append && (op.append->dtype != dtype || op.append->shape.head_size % kTile != 0)) return false;
-  return op.result == dtype && graph.type(node.outputs.front()).width() % 4 == 0 &&
+  return op.result == dtype && graph.type(node.outputs.front()).width() % 8 == 0 &&
          (!op.gated || op.activation != Activation::none);
 }
 
-WeightPtr with_pairs_in_one_tile(const WeightPtr& weight, Pairing pairing) {
-  if (pairing.span == kTile) return weight;
+WeightPtr with_pairs_in_one_strip(const WeightPtr& weight, Pairing pairing) {
+  if (pairing.span == kStripRows) return weight;
   std::vector<RowRun> runs;
-  const int half = pairing.span / 2;
-  for (int tile = 0; tile < pairing.tiles(static_cast<int>(weight->rows())); ++tile) {
-    const int first = pairing.first_feature(tile), count = std::min(Pairing::kHalf, half - first % pairing.span);
-    for (const int start : {first, first + half}) {
-      runs.push_back({weight, start, count});
-      if (count < Pairing::kHalf) runs.push_back({nullptr, 0, Pairing::kHalf - count});
-    }
+  for (int strip = 0; strip < weight->rows() / kStripRows; ++strip) {
+    runs.push_back({weight, pairing.first_feature(strip), Pairing::kHalf});
+    runs.push_back({weight, pairing.first_feature(strip) + pairing.span / 2, Pairing::kHalf});
   }
   return join_rows(weight->name(), std::move(runs));
 }
@@ -50,10 +43,11 @@ class LinearKernel : public Kernel {
         features_(static_cast<int>(graph.value(node.input(Linear::weight)).weight->rows())),
         pairing_{op_.append  ? op_.append->shape.head_size
                  : op_.gated ? features_
-                             : kTile} {}
+                             : kStripRows} {}
 
   Constant constant(std::size_t input, const WeightPtr& weight) const override {
-    return input == Linear::weight ? tiled(with_pairs_in_one_tile(weight, pairing_)) : Kernel::constant(input, weight);
+    return input == Linear::weight ? in_strips(with_pairs_in_one_strip(weight, pairing_))
+                                   : Kernel::constant(input, weight);
   }
 
  protected:
@@ -89,22 +83,15 @@ class LinearKernel : public Kernel {
   Pairing pairing_;
 };
 
-int tune(const char* name, int otherwise) { return std::getenv(name) ? std::atoi(std::getenv(name)) : otherwise; }
-
-class HopperLinearKernel final : public LinearKernel {
+class TensorCoreLinearKernel final : public LinearKernel {
  public:
   using LinearKernel::LinearKernel;
 
   void launch(const Call& call) const override {
-    CudaDevice& device = device_of(call);
+    Queue& queue = device_of(call).queue();
     const LinearProblem problem = problem_of(call);
-    LinearTiling tiling = choose_tiling(problem, device.queue().multiprocessors());
-    const std::byte* end = static_cast<const std::byte*>(problem.weight) +
-                           std::int64_t{problem.tiles()} * problem.depth_tiles() * kTileElements * 2;
-    tiling.prefetch_bytes = static_cast<int>(
-        std::clamp<std::int64_t>((device.constants_end() - end) / 8192 * 8192, 0, tune("TUNE_PREFETCH", 0) << 20));
-    tiling.stages = std::min(tiling.stages, tune("TUNE_STAGES", 99));
-    launch_hopper_linear(device.queue(), problem, tiling, tensor_map_of(problem, tiling));
+    if (problem.rows <= kMostNarrowRows) return launch_narrow_linear(queue, problem);
+    launch_wide_linear(queue, wide_parameters(problem, choose_tiling(problem, queue.multiprocessors())));
   }
 };
 
@@ -117,11 +104,11 @@ class PlainLinearKernel final : public LinearKernel {
 
 }  // namespace
 
-KernelPtr make_hopper_linear(const Graph& graph, const Node& node) {
+KernelPtr make_tensor_core_linear(const Graph& graph, const Node& node) {
   if (!node.as<Linear>() || !epilogue_fits(graph, node)) return nullptr;
-  // The copy engine needs rows of whole 16-byte units.
+  // Rows of x are read in 16-byte units.
   const Type& x = graph.type(node.input(Linear::x));
-  return size_of(x.dtype) == 2 && x.width() % 8 == 0 ? std::make_unique<HopperLinearKernel>(graph, node) : nullptr;
+  return size_of(x.dtype) == 2 && x.width() % 8 == 0 ? std::make_unique<TensorCoreLinearKernel>(graph, node) : nullptr;
 }
 
 KernelPtr make_plain_linear(const Graph& graph, const Node& node) {

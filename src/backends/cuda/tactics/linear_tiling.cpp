@@ -3,6 +3,7 @@
 #include <cudaTypedefs.h>
 
 #include <algorithm>
+#include <array>
 
 #include "backends/cuda/check.h"
 
@@ -10,28 +11,50 @@ namespace bolide::cuda {
 namespace {
 
 std::int64_t pieces_of_work(const LinearProblem& problem, const LinearTiling& tiling) {
-  const int width = tiling.paired ? 2 : 1;
-  return std::int64_t{round_up(divide_up(problem.tiles(), tiling.groups), width)} *
-         divide_up(problem.rows, tiling.tokens) * tiling.splits;
+  return std::int64_t{round_up(divide_up(problem.tiles(), tiling.shape.groups), tiling.paired ? 2 : 1)} *
+         divide_up(problem.rows, tiling.shape.tokens) * tiling.splits;
 }
 
 // In clocks of a multiprocessor.
 double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) {
-  constexpr double kBytesPerClockOfMemory = 1750, kBytesPerClockOfL2 = 3600, kBytesPerClockOfOne = 38;
+  constexpr double kBytesPerClockOfMemory = 1750, kBytesPerClockOfL2 = 3600, kBytesPerClockOfOne = 50;
   constexpr double kTileBytes = kTileElements * 2;
-  const LinearShape shape{tiling.tokens, tiling.groups};
+  const LinearShape& shape = tiling.shape;
+  const int tokens = std::min(shape.tokens, problem.rows);
   const auto rounds = static_cast<double>(divide_up(pieces_of_work(problem, tiling), tiling.blocks));
-  const double stage_bytes =
-      tiling.groups * kTileBytes + std::min(tiling.tokens, problem.rows) * kTile * (tiling.paired ? 1 : 2);
-  const double multiply = tiling.groups * std::max(2.0 * tiling.tokens, 64.0 + tiling.tokens);
+  const double stage_bytes = shape.groups * kTileBytes + tokens * kTile * (tiling.paired ? 1 : 2);
+  const double multiply = shape.groups * std::max(2.0 * shape.tokens, 64.0 + shape.tokens);
   const double stage =
       std::max({multiply, stage_bytes / kBytesPerClockOfOne, stage_bytes * tiling.blocks / kBytesPerClockOfL2});
-  const double chunks = divide_up(std::min(tiling.tokens, problem.rows), shape.chunk());
-  const double epilogue = chunks * (400 + 12 * shape.chunk() + (tiling.splits > 1 ? 500 + 100 * tiling.splits : 0));
+  const double epilogue =
+      divide_up(tokens, shape.chunk()) * (400 + 20 * shape.chunk() + (tiling.splits > 1 ? 1500 : 0));
   const double busy = rounds * (divide_up(problem.depth_tiles(), tiling.splits) * stage + epilogue);
-  const double memory =
-      static_cast<double>(problem.tiles()) * problem.depth_tiles() * kTileBytes / kBytesPerClockOfMemory + epilogue;
-  return std::max(busy, memory) + 0.15 * std::min(busy, memory) + (shape.is_narrow() ? 0 : 3000);
+  const double memory = problem.tiles() * kTileBytes * problem.depth_tiles() / kBytesPerClockOfMemory + epilogue;
+  return std::max(busy, memory) + 0.15 * std::min(busy, memory) + (shape.is_small() ? 0 : 3000);
+}
+
+// Sizes are columns, then rows.
+CUtensorMap tensor_map(const void* data, int element_bytes, std::array<int, 2> size, std::array<int, 2> box,
+                       CUtensorMapSwizzle swizzle) {
+  static const auto encode = [] {
+    void* function = nullptr;
+    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
+          "looking up the driver");
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  const std::vector<cuuint64_t> sizes(size.begin(), size.end());
+  const std::vector<cuuint32_t> boxes(box.begin(), box.end()), steps(2, 1);
+  const cuuint64_t row_bytes = sizes[0] * element_bytes;
+  CUtensorMap map;
+  const CUresult status = encode(
+      &map, element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT64, 2,
+      const_cast<void*>(data), sizes.data(), &row_bytes, boxes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (status != CUDA_SUCCESS) {
+    fail(ErrorCode::device, "CUDA cannot describe a {} x {} matrix: error {}", size[1], size[0],
+         static_cast<int>(status));
+  }
+  return map;
 }
 
 }  // namespace
@@ -39,20 +62,21 @@ double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) 
 std::vector<LinearTiling> possible_tilings(const LinearProblem& problem, int multiprocessors) {
   std::vector<LinearTiling> tilings;
   for (const LinearShape& shape : kLinearShapes) {
-    if (shape.tokens >= std::max(16, 2 * problem.rows) || (shape.tokens < 32 && shape.tokens < problem.rows)) continue;
-    LinearTiling tiling{.tokens = shape.tokens, .groups = shape.groups, .stages = shape.stages()};
-    for (const bool paired : {false, true}) {
-      if (paired && shape.groups == 1) continue;
-      tiling.paired = paired;
+    if (shape.tokens >= 2 * problem.rows || (shape.tokens < 32 && shape.tokens < problem.rows)) continue;
+    LinearTiling tiling{shape};
+    for (const int width : {1, 2}) {
+      if (width > shape.groups) continue;
+      tiling.paired = width == 2;
       // No more blocks than it takes to finish in the fewest rounds, so that all of them finish together.
-      const int width = paired ? 2 : 1;
       const std::int64_t pieces = pieces_of_work(problem, tiling) / width;
       tiling.blocks = static_cast<int>(divide_up(pieces, divide_up(pieces, multiprocessors / width))) * width;
       tilings.push_back(tiling);
     }
     tiling.paired = false;
-    for (tiling.splits = 2; tiling.splits <= 8 && 2 * tiling.splits <= problem.depth_tiles(); tiling.splits *= 2) {
-      if (pieces_of_work(problem, tiling) > multiprocessors * (shape.is_narrow() ? 2 : 1)) break;
+    for (tiling.splits = 2; tiling.splits <= 4 && 2 * tiling.splits <= problem.depth_tiles(); tiling.splits *= 2) {
+      // A cluster lies within one group of multiprocessors, and clusters of four leave some of each group over.
+      const int usable = tiling.splits == 2 || shape.is_small() ? multiprocessors : multiprocessors * 9 / 10;
+      if (pieces_of_work(problem, tiling) > usable) break;
       tiling.blocks = static_cast<int>(pieces_of_work(problem, tiling));
       tilings.push_back(tiling);
     }
@@ -61,31 +85,17 @@ std::vector<LinearTiling> possible_tilings(const LinearProblem& problem, int mul
 }
 
 LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors) {
-  return std::ranges::min(possible_tilings(problem, multiprocessors), {}, [&](const LinearTiling& tiling) {
-    return estimated_time(problem, tiling) * (tiling.blocks > multiprocessors ? 1.5 : 1);
-  });
+  return std::ranges::min(possible_tilings(problem, multiprocessors), {},
+                          [&](const LinearTiling& tiling) { return estimated_time(problem, tiling); });
 }
 
-CUtensorMap tensor_map_of(const LinearProblem& problem, const LinearTiling& tiling) {
-  static const auto encode = [] {
-    void* function = nullptr;
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
-          "looking up the driver");
-    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
-  }();
-  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(problem.depth), static_cast<cuuint64_t>(problem.rows)};
-  const cuuint64_t row_bytes = sizes[0] * size_of(problem.dtype);
-  const cuuint32_t box[] = {kTile, static_cast<cuuint32_t>(tiling.paired ? tiling.tokens / 2 : tiling.tokens)},
-                   steps[] = {1, 1};
-  CUtensorMap map;
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, const_cast<void*>(problem.x), sizes,
-                                 &row_bytes, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS) {
-    fail(ErrorCode::device, "CUDA cannot describe a {} x {} matrix: error {}", problem.rows, problem.depth,
-         static_cast<int>(status));
-  }
-  return map;
+WideLinearParameters wide_parameters(const LinearProblem& problem, const LinearTiling& tiling) {
+  const LinearShape& shape = tiling.shape;
+  return {tensor_map(problem.weight, 8, {problem.depth_tiles() * kPatchWords, problem.strips()},
+                     {kPatchWords, shape.groups * kStripsPerTile}, CU_TENSOR_MAP_SWIZZLE_NONE),
+          tensor_map(problem.x, 2, {problem.depth, problem.rows},
+                     {kTile, tiling.paired ? shape.tokens / 2 : shape.tokens}, CU_TENSOR_MAP_SWIZZLE_128B),
+          problem, tiling};
 }
 
 }  // namespace bolide::cuda

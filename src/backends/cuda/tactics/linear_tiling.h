@@ -1,4 +1,4 @@
-// Which tiling of the Hopper linear kernel suits a problem. bench/linear_tilings.cpp holds the choice to measurements.
+// Which tiling of the wide linear kernel suits a problem. bench/linear_tilings.cpp holds the choice to measurements.
 #pragma once
 
 #include <vector>
@@ -12,7 +12,6 @@ std::vector<LinearTiling> possible_tilings(const LinearProblem& problem, int mul
 
 LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors);
 
-// Describes the problem's x to the copy engine.
-CUtensorMap tensor_map_of(const LinearProblem& problem, const LinearTiling& tiling);
+WideLinearParameters wide_parameters(const LinearProblem& problem, const LinearTiling& tiling);
 
 }  // namespace bolide::cuda

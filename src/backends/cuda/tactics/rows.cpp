@@ -15,7 +15,7 @@ class EmbedKernel final : public Kernel {
  public:
   explicit EmbedKernel(Type result) : result_(std::move(result)) {}
 
-  Constant constant(std::size_t, const WeightPtr& weight) const override { return tiled(weight); }
+  Constant constant(std::size_t, const WeightPtr& weight) const override { return in_strips(weight); }
   void launch(const Call& call) const override {
     launch_problem(device_of(call).queue(),
                    EmbedProblem{result_.dtype, call.sizes.rows, width_of(result_),
@@ -92,7 +92,7 @@ KernelPtr make_prescale(const Graph& graph, const Node& node) {
   if (!node.as<Prescale>()) return nullptr;
   const Type& type = graph.type(node.input(Prescale::x));
   if (type.dtype != DType::bf16 || type.width() % 4 != 0) return nullptr;
-  static_assert(Prescale::kColumns == kTile);
+  static_assert(Prescale::kColumns == kStripRows);
   return kernel_of([type](const Call& call) {
     return PrescaleProblem{rows_of(type, call),           width_of(type),
                            call.input(Prescale::x),       call.input<float>(Prescale::gain),

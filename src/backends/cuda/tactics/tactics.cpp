@@ -6,7 +6,7 @@ namespace bolide::cuda {
 
 const Target& target() {
   static constexpr Tactic kTactics[] = {
-      {"hopper_linear", make_hopper_linear},
+      {"tensor_core_linear", make_tensor_core_linear},
       {"plain_linear", make_plain_linear},
       {"plan_attention", make_plan_attention},
       {"tensor_core_attention", make_tensor_core_attention},

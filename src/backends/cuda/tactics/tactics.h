@@ -14,7 +14,7 @@ namespace bolide::cuda {
 
 using KernelPtr = std::unique_ptr<Kernel>;
 
-KernelPtr make_hopper_linear(const Graph& graph, const Node& node);
+KernelPtr make_tensor_core_linear(const Graph& graph, const Node& node);
 KernelPtr make_plain_linear(const Graph& graph, const Node& node);
 KernelPtr make_plan_attention(const Graph& graph, const Node& node);
 KernelPtr make_tensor_core_attention(const Graph& graph, const Node& node);
@@ -29,10 +29,10 @@ KernelPtr make_norm(const Graph& graph, const Node& node);
 KernelPtr make_prescale(const Graph& graph, const Node& node);
 KernelPtr make_sample(const Graph& graph, const Node& node);
 
-inline Constant tiled(WeightPtr weight) {
+inline Constant in_strips(WeightPtr weight) {
   const std::int64_t bytes =
-      round_up(weight->rows(), kTile) * round_up(weight->columns(), kTile) * size_of(weight->dtype());
-  return {std::move(weight), kTiledPacking, bytes};
+      round_up(weight->rows(), kStripRows) * round_up(weight->columns(), kTile) * size_of(weight->dtype());
+  return {std::move(weight), kStripPacking, bytes};
 }
 
 inline KvCache cache_of(const Call& call, const StateSpec& state) {

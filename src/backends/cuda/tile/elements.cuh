@@ -81,6 +81,14 @@ BOLIDE_DEVICE void store_quad(void* base, std::int64_t element, float4 x) {
   *reinterpret_cast<Quad<T>*>(static_cast<T*>(base) + element) = Quad<T>::of(x);
 }
 
+// Data that is read once should not push data that is read again out of L2.
+BOLIDE_DEVICE std::uint64_t cache_policy(bool read_once) {
+  std::uint64_t once, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(once));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return read_once ? once : normal;
+}
+
 BOLIDE_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
 BOLIDE_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }

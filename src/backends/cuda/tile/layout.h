@@ -1,7 +1,5 @@
-// Where elements lie in packed weights and in the KV cache.
-//
-// Both are made of 64 x 64 tiles in the order that tensor cores read from shared memory (the 128-byte swizzle), so
-// one bulk copy brings a tile in, ready for use and free of bank conflicts.
+// Where elements lie in packed weights and in the KV cache. Both are stored in the order that tensor cores read from
+// shared memory, so a plain copy brings them in, ready for use and free of bank conflicts.
 #pragma once
 
 #include <cstdint>
@@ -14,14 +12,37 @@ inline constexpr int kTile = 64;
 inline constexpr int kTileElements = kTile * kTile;
 inline constexpr int kPageSize = kTile;
 
-// Runs of 8 columns stay together.
+// A 64 x 64 tile with the 128-byte swizzle. Runs of 8 columns stay together.
 BOLIDE_PORTABLE int in_tile(int row, int column) { return row * kTile + (column ^ (row % 8 * 8)); }
 
-// Tiles are ordered by row, then by column, and padded with zeros.
-BOLIDE_PORTABLE std::int64_t in_packed_weight(std::int64_t row, int column, int columns) {
-  return (row / kTile * divide_up(columns, kTile) + column / kTile) * kTileElements +
-         in_tile(static_cast<int>(row % kTile), column % kTile);
+// A weight is a list of strips of 16 rows, and a strip a list of patches of 64 columns, padded with zeros. A patch is
+// four blocks of 8 rows by 32 columns, each with the 64-byte swizzle: one coalesced load of a warp.
+inline constexpr int kStripRows = 16;
+inline constexpr int kPatchElements = kStripRows * kTile;
+inline constexpr int kStripsPerTile = kTile / kStripRows;
+
+BOLIDE_PORTABLE int in_patch(int row, int column) {
+  return row / 8 * (8 * kTile) + column / 32 * (8 * 32) + row % 8 * 32 + (column % 32 ^ row % 8 / 2 * 8);
 }
+
+BOLIDE_PORTABLE std::int64_t in_packed_weight(std::int64_t row, int column, int columns) {
+  return (row / kStripRows * divide_up(columns, kTile) + column / kTile) * kPatchElements +
+         in_patch(static_cast<int>(row % kStripRows), column % kTile);
+}
+
+// Gates and rotations combine a feature with the one half a `span` after it. Their weights' rows are reordered so that
+// a strip holds 8 features and then their 8 partners.
+struct Pairing {
+  static constexpr int kHalf = kStripRows / 2;
+
+  // The feature in a strip's first row.
+  BOLIDE_PORTABLE int first_feature(int strip) const {
+    const int strips_per_span = span / kStripRows;
+    return strip / strips_per_span * span + strip % strips_per_span * kHalf;
+  }
+
+  int span = kStripRows;  // Whole strips. A span of one leaves the order as it is.
+};
 
 // A page holds, for each head, the keys and then the values of its tokens. Heads that tiles divide are tiled.
 struct KvCache {
@@ -30,8 +51,8 @@ struct KvCache {
   }
 
   BOLIDE_PORTABLE std::int64_t element(int entry, int head, bool is_value, int dimension) const {
-    const int token = static_cast<unsigned>(entry) % kPageSize;
-    return head_in_page(static_cast<unsigned>(entry) / kPageSize, head) +
+    const int token = entry & (kPageSize - 1);
+    return head_in_page(entry / kPageSize, head) +
            ((is_value ? kPageSize * head_size : 0) +
             (head_size % kTile == 0 ? dimension / kTile * kTileElements + in_tile(token, dimension % kTile)
                                     : token * head_size + dimension));
@@ -42,19 +63,10 @@ struct KvCache {
   int head_size;
 };
 
-// Gates and rotations combine a feature with the one half a `span` after it. The weight's rows are reordered so that
-// both lie in one tile, 32 rows apart. With a span of 64 the order is unchanged.
-struct Pairing {
-  static constexpr int kHalf = kTile / 2;
+// The narrow linear kernel takes steps of up to this many rows.
+inline constexpr int kMostNarrowRows = 8;
 
-  BOLIDE_PORTABLE int tiles_per_span() const { return divide_up(span / 2, kHalf); }
-  BOLIDE_PORTABLE int tiles(int features) const { return divide_up(features, span) * tiles_per_span(); }
-  // The feature in a tile's first row.
-  BOLIDE_PORTABLE int first_feature(int tile) const {
-    return tile / tiles_per_span() * span + tile % tiles_per_span() * kHalf;
-  }
-
-  int span = kTile;
-};
+// The columns that one of a row's sums of squares covers (see Prescale): what one block of a linear kernel sees.
+BOLIDE_PORTABLE int columns_per_square(int rows) { return rows <= kMostNarrowRows ? kStripRows : kTile; }
 
 }  // namespace bolide::cuda

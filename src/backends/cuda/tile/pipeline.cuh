@@ -64,14 +64,6 @@ struct Ring {
   Barrier empty[kMostStages];
 };
 
-// Data that is read once should not push data that is read again out of L2.
-BOLIDE_DEVICE std::uint64_t cache_policy(bool read_once) {
-  std::uint64_t once, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(once));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-  return read_once ? once : normal;
-}
-
 BOLIDE_DEVICE void copy_bulk(void* shared, const void* global, int bytes, Barrier& done, std::uint64_t policy) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
@@ -80,17 +72,13 @@ BOLIDE_DEVICE void copy_bulk(void* shared, const void* global, int bytes, Barrie
       : "memory");
 }
 
-BOLIDE_DEVICE void prefetch_bulk(const void* global, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
-}
-
 BOLIDE_DEVICE void prefetch_tensor_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
-BOLIDE_DEVICE void copy_box(void* shared, const void* map, int column, int row, Barrier& done) {
+BOLIDE_DEVICE void copy_box(void* shared, const void* map, int column, int row, Barrier& done, std::uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
-          shared_address(shared)),
-      "l"(map), "r"(column), "r"(row), "r"(done.address())
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%2, "
+      "%3}], [%4], %5;" ::"r"(shared_address(shared)),
+      "l"(map), "r"(column), "r"(row), "r"(done.address()), "l"(policy)
       : "memory");
 }
 

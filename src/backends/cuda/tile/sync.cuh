@@ -15,21 +15,25 @@ BOLIDE_DEVICE void begin_kernel() {
   wait_for_inputs();
 }
 
-// Synchronizes the block's first or second 128 threads. A barrier number held in a register would reserve all 16.
+// Synchronizes the block's first, second or third 128 threads. A barrier number held in a register would reserve
+// all 16.
 BOLIDE_DEVICE void sync_warpgroup() {
   if (threadIdx.x < 128) {
     asm volatile("bar.sync 1, 128;" ::: "memory");
-  } else {
+  } else if (threadIdx.x < 256) {
     asm volatile("bar.sync 2, 128;" ::: "memory");
+  } else {
+    asm volatile("bar.sync 3, 128;" ::: "memory");
   }
 }
 
 // Threads that have exited are not waited for.
-BOLIDE_DEVICE void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.release;" ::: "memory"); }
-BOLIDE_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait.acquire;" ::: "memory"); }
 BOLIDE_DEVICE void sync_cluster() {
-  arrive_at_cluster();
-  wait_for_cluster();
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+// The same without publishing any writes, which takes most of the time.
+BOLIDE_DEVICE void meet_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
 // The same place in the shared memory of another block of the cluster.

@@ -9,12 +9,13 @@
 
 namespace bolide::cuda {
 
-// Describes 16-bit tiles in shared memory (see layout.h), aligned to 1,024 bytes.
+// Describes 16-bit tiles or patches in shared memory (see layout.h), aligned to 1,024 bytes.
 struct TileDescriptor {
-  BOLIDE_DEVICE static TileDescriptor of(const void* shared) {
-    constexpr std::uint64_t kToNextTile = kTileElements * 2 / 16, kToNextEightRows = 8 * kTile * 2 / 16,
-                            kSwizzle128 = 1;
-    return {(shared_address(shared) & 0x3ffff) / 16 | kToNextTile << 16 | kToNextEightRows << 32 | kSwizzle128 << 62};
+  BOLIDE_DEVICE static TileDescriptor of_tiles(const void* shared) { return of(shared, /*swizzle of 128 bytes*/ 1); }
+  BOLIDE_DEVICE static TileDescriptor of_patches(const void* shared) { return of(shared, /*swizzle of 64 bytes*/ 2); }
+  BOLIDE_DEVICE static TileDescriptor of(const void* shared, std::uint64_t swizzle) {
+    constexpr std::uint64_t kToNextTile = kTileElements * 2 / 16, kToNextEightRows = 8 * kTile * 2 / 16;
+    return {(shared_address(shared) & 0x3ffff) / 16 | kToNextTile << 16 | kToNextEightRows << 32 | swizzle << 62};
   }
   BOLIDE_DEVICE TileDescriptor operator+(int elements) const { return {bits + elements * 2 / 16}; }
 
@@ -27,6 +28,9 @@ template <int kStillRunning>
 BOLIDE_DEVICE void wait_for_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
 }
+
+// Lets products see what this thread has stored to shared memory, once a barrier follows.
+BOLIDE_DEVICE void publish_to_products() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Keeps the compiler from moving uses of the sums across this point.
 template <int kCount>
@@ -75,13 +79,14 @@ BOLIDE_DEVICE void multiply(float (&sums)[kCount], TileDescriptor a, TileDescrip
 #undef BOLIDE_INPUTS
 }
 
-// A is in registers, laid out as the sums of 16 columns would be. With kTransposed, B's tiles are [16, N].
-template <class T, bool kTransposed, int kCount>
+// A is in registers, laid out as the sums of 16 columns would be. B's tiles are transposed: [16, N].
+// Make A anew for each use: ptxas 13.0 may overwrite registers that stay the same around a loop.
+template <class T, int kCount>
 BOLIDE_DEVICE void multiply(float (&sums)[kCount], const std::uint32_t (&a)[4], TileDescriptor b, bool accumulate) {
   static_assert(kCount == 32 || kCount == 64);
-#define BOLIDE_INPUTS "r"(int{accumulate}), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits), "n"(int{kTransposed})
-  BOLIDE_WGMMA(64, 32, "%32", "{%33, %34, %35, %36}, %37, p, 1, 1, %38", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(128, 64, "%64", "{%65, %66, %67, %68}, %69, p, 1, 1, %70", BOLIDE_INPUTS);
+#define BOLIDE_INPUTS "r"(int{accumulate}), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits)
+  BOLIDE_WGMMA(64, 32, "%32", "{%33, %34, %35, %36}, %37, p, 1, 1, 1", BOLIDE_INPUTS);
+  BOLIDE_WGMMA(128, 64, "%64", "{%65, %66, %67, %68}, %69, p, 1, 1, 1", BOLIDE_INPUTS);
 #undef BOLIDE_INPUTS
 }
 // clang-format on

@@ -1,48 +1,43 @@
-// Linear on wgmma, for every batch size. Weights are the 64-row operand and tokens the N side, so one packing and one
-// instruction family serve a single token and a whole prompt.
+// Linear on wgmma. Weights are the 64-row operand and tokens the N side, so one kernel spans 16 to 256 tokens a block.
 //
-// A stage holds 64 columns of depth: one weight tile for each consumer group, then the tokens' rows of x.
+// A stage holds one or two tiles of depth: for each, the patches of the block's strips; then the same for x.
 //   consumer groups   multiply and run the epilogue
-//   next warp         one lane issues all copies; it asks for weights before the previous kernel has finished
-//   last three warps  turn `squares` into each token's scale
+//   next warp         requests weights, even before the previous kernel has finished
+//   next warp         requests x
+//   last two warps    turn `squares` into each token's scale
 // Blocks are persistent, except when they split the depth: then each has one piece of work.
 #pragma once
 
-#include "backends/cuda/kernels/linear_epilogue.cuh"
+#include "backends/cuda/kernels/linear_tile.cuh"
 #include "backends/cuda/tile/pipeline.cuh"
 #include "backends/cuda/tile/warpgroup_mma.cuh"
 
 namespace bolide::cuda {
 
-struct HopperLinearParameters {
-  CUtensorMap x;
-  LinearProblem problem;
-  LinearTiling tiling;
-};
-
 template <class T, int kTokens, int kGroups, Epilogue kKind>
-class HopperLinear {
+class WideLinear {
  public:
   static constexpr LinearShape kShape{kTokens, kGroups};
-  static constexpr bool kNarrow = kShape.is_narrow();
+  static constexpr int kBlocksPerMultiprocessor = kShape.is_small() ? 2 : 1;
   static constexpr int kThreads = (kGroups + 1) * 128;
 
-  BOLIDE_DEVICE HopperLinear(const HopperLinearParameters& parameters, char* shared)
-      : x_(parameters.x),
+  BOLIDE_DEVICE WideLinear(const WideLinearParameters& parameters, char* shared)
+      : weight_(parameters.weight),
+        x_(parameters.x),
         problem_(parameters.problem),
         tiling_(parameters.tiling),
         stages_(shared),
-        fixed_(*reinterpret_cast<Fixed*>(shared + tiling_.stages * kStageBytes)) {
+        fixed_(*reinterpret_cast<Fixed*>(shared + kStages * kStageBytes)) {
     const int cluster_size = is_paired() ? 2 : tiling_.splits;
     rank_ = blockIdx.x % cluster_size;
     first_work_ = blockIdx.x / cluster_size;
     work_stride_ = gridDim.x / cluster_size;
-    weight_tiles_ = problem_.tiles();
     token_tiles_ = divide_up(problem_.rows, kTokens);
-    weight_units_ = divide_up(weight_tiles_, is_paired() ? 2 * kGroups : kGroups);
+    weight_units_ = divide_up(problem_.tiles(), is_paired() ? 2 * kGroups : kGroups);
     const int split = is_paired() ? 0 : rank_;
-    first_depth_ = problem_.depth_tiles() * split / tiling_.splits;
-    end_depth_ = problem_.depth_tiles() * (split + 1) / tiling_.splits;
+    const int steps = divide_up(problem_.depth_tiles(), kDepth);
+    first_step_ = steps * split / tiling_.splits;
+    end_step_ = steps * (split + 1) / tiling_.splits;
   }
 
   BOLIDE_DEVICE void run() {
@@ -58,27 +53,31 @@ class HopperLinear {
     let_next_kernel_start();
 
     if (warp < kGroups * 4) {
-      if constexpr (kGroups > 1) grow_registers<kNarrow ? 96 : 232>();
+      if constexpr (kGroups > 1) grow_registers<232>();
       consume(warp / 4);
     } else {
-      if constexpr (kGroups > 1) shrink_registers<kNarrow ? 48 : 40>();
-      if (threadIdx.x == kGroups * 128) produce();
-      if (warp > kGroups * 4 && problem_.squares) compute_scales();
+      if constexpr (kGroups > 1) shrink_registers<40>();
+      if (threadIdx.x == kGroups * 128) request_weights();
+      if (threadIdx.x == kGroups * 128 + 32) request_x();
+      if (warp > kGroups * 4 + 1 && problem_.squares) compute_scales();
     }
   }
 
  private:
   static constexpr int kChunk = kShape.chunk();
+  static constexpr int kDepth = kShape.depth_tiles();
   static constexpr int kStageBytes = kShape.stage_bytes();
-  static constexpr int kTileBytes = kTileElements * sizeof(T);
-  static constexpr int kScaleThreads = 96;
+  static constexpr int kStages = kShape.stages();
+  static constexpr int kScaleThreads = 64;
   // Work goes through all weights for this many token tiles, which stay in L2, before it moves on to the next.
   static constexpr int kBand = 8;
+
+  using Finish = TileEpilogue<T, kKind, kChunk>;
 
   struct Fixed {
     float staged[kGroups][kChunk * kTile];
     float scales[kTokens < kChunk ? kChunk : kTokens];
-    Ring<LinearShape::kMostStages> ring;
+    Ring<kStages> ring;
     Barrier scales_ready, scales_used;
   };
   static_assert(sizeof(Fixed) <= kShape.fixed_bytes());
@@ -88,6 +87,10 @@ class HopperLinear {
     int first_token;
   };
 
+  BOLIDE_DEVICE static constexpr int x_in_stage(int tile) {
+    return kGroups * kDepth * kTileElements + tile * kTokens * kTile;
+  }
+  BOLIDE_DEVICE T* stage_at(int stage) const { return reinterpret_cast<T*>(stages_ + stage * kStageBytes); }
   BOLIDE_DEVICE bool is_paired() const { return kGroups > 1 && tiling_.paired; }
 
   template <class Visit>
@@ -104,53 +107,56 @@ class HopperLinear {
     }
   }
 
-  BOLIDE_DEVICE void produce() {
-    prefetch_tensor_map(&x_);
-    const std::uint64_t policy = cache_policy(/*read_once=*/token_tiles_ == 1);
-    const std::int64_t tile_stride = std::int64_t{problem_.depth_tiles()} * kTileBytes;
+  // Calls request(work, step, stage) for each stage as soon as it is free.
+  template <class Request>
+  BOLIDE_DEVICE void fill_stages(Request request) {
     Cursor cursor;
-    bool waited = false;
     for_each_work([&](Work work) {
-      const auto request_weights = [&](int stage, int depth) {
-        fixed_.ring.full[stage].arrive_expecting(kStageBytes);
-#pragma unroll
-        for (int group = 0; group < kGroups; ++group) {
-          const char* tiles =
-              static_cast<const char*>(problem_.weight) + min(work.first_tile + group, weight_tiles_ - 1) * tile_stride;
-          copy_bulk(stages_ + stage * kStageBytes + group * kTileBytes, tiles + std::int64_t{depth} * kTileBytes,
-                    kTileBytes, fixed_.ring.full[stage], policy);
-        }
-      };
-
-      int requested = first_depth_;
-      if (!waited) {
-        for (; requested < min(end_depth_, first_depth_ + tiling_.stages); ++requested) {
-          request_weights(requested - first_depth_, requested);
-        }
-        wait_for_inputs();
-        waited = true;
+      for (int step = first_step_; step < end_step_; ++step, cursor.advance(kStages)) {
+        fixed_.ring.wait_until_empty(cursor);
+        request(work, step, cursor.stage);
       }
-      for (int depth = first_depth_; depth < end_depth_; ++depth, cursor.advance(tiling_.stages)) {
-        if (depth >= requested) {
-          fixed_.ring.wait_until_empty(cursor);
-          request_weights(cursor.stage, depth);
-        }
-        char* x = stages_ + cursor.stage * kStageBytes + kGroups * kTileBytes;
-        Barrier& full = fixed_.ring.full[cursor.stage];
+    });
+  }
+
+  BOLIDE_DEVICE void request_weights() {
+    // Requests beyond these would only queue in the memory system, where they make the multiprocessors' shares uneven.
+    constexpr int kMostInFlight = kDepth > 1 ? 3 : kStages;
+    const std::uint64_t policy = cache_policy(/*read_once=*/token_tiles_ == 1);
+    Cursor oldest;
+    int requested = 0;
+    fill_stages([&](Work work, int step, int stage) {
+      if (kMostInFlight < kStages && ++requested > kMostInFlight) {
+        if (requested > kStages) fixed_.ring.wait_until_full(oldest);
+        oldest.advance(kStages);
+      }
+      Barrier& full = fixed_.ring.full[stage];
+      full.arrive_expecting(kStageBytes);
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+        copy_box(stage_at(stage) + i * kGroups * kTileElements, &weight_, (step * kDepth + i) * kPatchWords,
+                 work.first_tile * kStripsPerTile, full, policy);
+      }
+    });
+  }
+
+  BOLIDE_DEVICE void request_x() {
+    prefetch_tensor_map(&x_);
+    wait_for_inputs();
+    fill_stages([&](Work work, int step, int stage) {
+      Barrier& full = fixed_.ring.full[stage];
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+        T* x = stage_at(stage) + x_in_stage(i);
+        const int column = (step * kDepth + i) * kTile;
         if (is_paired()) {
           const int own = rank_ * kTokens / 2;
-          copy_box_to_pair(x + own * kTile * sizeof(T), &x_, depth * kTile, work.first_token + own, full);
+          copy_box_to_pair(x + own * kTile, &x_, column, work.first_token + own, full);
         } else {
-          copy_box(x, &x_, depth * kTile, work.first_token, full);
+          copy_box(x, &x_, column, work.first_token, full, cache_policy(/*read_once=*/false));
         }
       }
     });
-    if (kNarrow) {
-      const char* next = static_cast<const char*>(problem_.weight) + weight_tiles_ * tile_stride;
-      for (int offset = blockIdx.x * kTileBytes; offset < tiling_.prefetch_bytes; offset += gridDim.x * kTileBytes) {
-        prefetch_bulk(next + offset, kTileBytes);
-      }
-    }
   }
 
   BOLIDE_DEVICE void compute_scales() {
@@ -160,6 +166,7 @@ class HopperLinear {
     for_each_work([&](Work work) {
       fixed_.scales_used.wait(parity);
       parity ^= 1;
+#pragma unroll 2
       for (int token = thread / 8; token < kTokens; token += kScaleThreads / 8) {
         const float* squares =
             problem_.squares + std::int64_t{min(work.first_token + token, problem_.rows - 1)} * parts;
@@ -184,14 +191,15 @@ class HopperLinear {
 
   BOLIDE_DEVICE void accumulate(float (&sums)[kTokens / 2], int group, Cursor& cursor) {
     int previous = -1;
-    for (int depth = first_depth_; depth < end_depth_; ++depth, cursor.advance(tiling_.stages)) {
-      const TileDescriptor stage = TileDescriptor::of(stages_ + cursor.stage * kStageBytes);
+    for (int step = first_step_; step < end_step_; ++step, cursor.advance(kStages)) {
+      const auto weights = TileDescriptor::of_patches(stage_at(cursor.stage) + group * kTileElements);
+      const auto x = TileDescriptor::of_tiles(stage_at(cursor.stage));
       fixed_.ring.wait_until_full(cursor);
       begin_products();
 #pragma unroll
-      for (int column = 0; column < kTile; column += 16) {
-        multiply<T>(sums, stage + (group * kTileElements + column), stage + (kGroups * kTileElements + column),
-                    previous >= 0 || column > 0);
+      for (int i = 0; i < kDepth * 4; ++i) {
+        multiply<T>(sums, weights + (i / 4 * kGroups * kTileElements + in_patch(0, i % 4 * 16)),
+                    x + (x_in_stage(i / 4) + i % 4 * 16), previous >= 0 || i > 0);
       }
       commit_products();
       wait_for_products<1>();
@@ -212,14 +220,13 @@ class HopperLinear {
       if (candidate != chunk) continue;
 #pragma unroll
       for (int i = 0; i < kPerChunk; ++i) {
-        staged[staged_at(lane % 4 * 2, feature + i % 4 / 2 * 8) + (i / 4 * 8 + i % 2) * kTile] =
+        staged[Finish::staged_at(lane % 4 * 2, feature + i % 4 / 2 * 8) + (i / 4 * 8 + i % 2) * kTile] =
             sums[candidate * kPerChunk + i];
       }
     }
   }
 
   BOLIDE_DEVICE void consume(int group) {
-    using Finish = TileEpilogue<T, kKind, kChunk>;
     const Split split{tiling_.splits, rank_};
     Cursor cursor;
     int scales_parity = 0;
@@ -243,46 +250,47 @@ class HopperLinear {
 #pragma unroll 1
       for (int chunk = 0, token = work.first_token; token < end_token; ++chunk, token += kChunk) {
         if (chunk > 0) epilogue.fetch(problem_, token, end_token);
-        epilogue.finish(problem_, token, end_token, problem_.squares ? fixed_.scales + chunk * kChunk : nullptr,
-                        [&](float* staged) { stage_chunk(sums, chunk, staged); });
+        epilogue.finish_chunk(problem_, token, end_token, problem_.squares ? fixed_.scales + chunk * kChunk : nullptr,
+                              [&](float* staged) { stage_chunk(sums, chunk, staged); });
       }
       if (problem_.squares) fixed_.scales_used.arrive();
       scales_parity ^= 1;
     });
     // The other block may still be releasing this one's stages.
-    if (is_paired()) sync_cluster();
+    if (is_paired()) meet_cluster();
   }
 
+  const CUtensorMap& weight_;
   const CUtensorMap& x_;
   const LinearProblem& problem_;
   const LinearTiling& tiling_;
   char* stages_;
   Fixed& fixed_;
-  int rank_, first_work_, work_stride_, weight_tiles_, token_tiles_, weight_units_, first_depth_, end_depth_;
+  int rank_, first_work_, work_stride_, token_tiles_, weight_units_, first_step_, end_step_;
 };
 
 template <class Linear>
-__global__ void __launch_bounds__(Linear::kThreads, Linear::kNarrow ? 2 : 1)
-    hopper_linear(const __grid_constant__ HopperLinearParameters parameters) {
+__global__ void __launch_bounds__(Linear::kThreads, Linear::kBlocksPerMultiprocessor)
+    wide_linear(const __grid_constant__ WideLinearParameters parameters) {
   extern __shared__ __align__(1024) char shared[];
   Linear(parameters, shared).run();
 }
 
 template <class T, int kIndex = 0>
-void launch_hopper_linear_of(Queue& queue, const HopperLinearParameters& parameters) {
+void launch_wide_linear_of(Queue& queue, const WideLinearParameters& parameters) {
   constexpr LinearShape kShape = kLinearShapes[kIndex];
   const LinearTiling& tiling = parameters.tiling;
   if constexpr (kIndex + 1 < sizeof(kLinearShapes) / sizeof(LinearShape)) {
-    if (tiling.tokens != kShape.tokens || tiling.groups != kShape.groups) {
-      return launch_hopper_linear_of<T, kIndex + 1>(queue, parameters);
+    if (tiling.shape != kShape) {
+      return launch_wide_linear_of<T, kIndex + 1>(queue, parameters);
     }
   }
   with_epilogue(parameters.problem.epilogue, [&](auto epilogue) {
-    using Linear = HopperLinear<T, kShape.tokens, kShape.groups, decltype(epilogue)::kKind>;
-    queue.launch(hopper_linear<Linear>,
+    using Linear = WideLinear<T, kShape.tokens, kShape.groups, decltype(epilogue)::kKind>;
+    queue.launch(wide_linear<Linear>,
                  {.blocks = tiling.blocks,
                   .threads = Linear::kThreads,
-                  .shared_bytes = tiling.stages * kShape.stage_bytes() + kShape.fixed_bytes(),
+                  .shared_bytes = kShape.stages() * kShape.stage_bytes() + kShape.fixed_bytes(),
                   .cluster = tiling.paired ? 2 : tiling.splits},
                  parameters);
   });

@@ -14,7 +14,11 @@ struct Avx2 {
   using Words [[gnu::vector_size(32)]] = std::uint32_t;
   static constexpr int kAccumulators = 12;
 
-  static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  // The bfloat16 tile needs all sixteen registers. Free to pick another form of the instruction, GCC spills.
+  static Floats fma(Floats a, Floats b, Floats c) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
+  }
   static Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
   static Floats load_halves(const std::byte* address) {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(address)));

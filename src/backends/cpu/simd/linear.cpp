@@ -16,8 +16,10 @@ namespace {
 
 // Rows that share one pass over the weights.
 constexpr int kBandRows = 43 * kMaxTileRows;
-// Bytes, when there is only one tile.
-constexpr int kFetchAhead = 16 << 10;
+// Bytes, when there is only one tile. More would fetch much of what another thread is about to read.
+constexpr int kFetchAhead = 4 << 10;
+// A thread takes at least this many weights for one tile, and fewer for several.
+constexpr std::int64_t kGrainWeights = 64 << 10;
 
 class LinearKernel final : public Kernel {
  public:
@@ -44,7 +46,7 @@ class LinearKernel final : public Kernel {
     const std::int64_t rows = rows_.at(call.sizes), bands = divide_up(rows, kBandRows);
     pool.for_ranges(rows, kGrainElements / depth_,
                     [&](std::int64_t first, std::int64_t end) { write_operands(call, first, end); });
-    const std::int64_t grain = 2 * kGrainElements / (depth_ * kPanelWidth * divide_up(rows, kMaxTileRows));
+    const std::int64_t grain = kGrainWeights / (depth_ * kPanelWidth * divide_up(rows, kMaxTileRows));
     pool.for_ranges(bands * panels_, grain, [&](std::int64_t first, std::int64_t end) {
       for (std::int64_t item = first; item < end; ++item) {
         const std::int64_t band = item / panels_, first_row = rows * band / bands;
@@ -81,13 +83,12 @@ class LinearKernel final : public Kernel {
     for (std::int64_t block = 0, left = steps_of(dtype_, depth_); left > 0; ++block) {
       const int steps = static_cast<int>(std::min<std::int64_t>(left, block_steps));
       left -= steps;
-      const std::byte* const next = weights + steps * stride;
       Tile tile{.panel = weights,
                 .stride = stride,
                 .steps = steps,
                 .sums_stride = kPanelWidth,
                 .accumulate = block > 0,
-                .prefetch = tiles == 1 ? weights + kFetchAhead : next};
+                .prefetch = weights + (tiles == 1 ? kFetchAhead : block_steps * stride)};
       if (tiles == 1 || left > 0 || !is_last) tile.prefetch_stride = divide_up(stride, tiles);
       for (int index = 0, row = 0; index < tiles; ++index) {
         const int height = (rows - row) / (tiles - index);
@@ -98,7 +99,7 @@ class LinearKernel final : public Kernel {
         tile.prefetch += tile.prefetch_stride * steps;
         row += height;
       }
-      weights = next;
+      weights += steps * stride;
     }
   }
 

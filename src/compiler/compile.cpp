@@ -5,6 +5,9 @@
 
 #include "compiler/passes.h"
 #include "core/error.h"
+#include "core/twelve_bits.h"
+#include "ops/linear.h"
+#include "ops/rows.h"
 
 namespace bolide {
 
@@ -23,6 +26,19 @@ void remove_dead_nodes(Graph& graph) {
   std::erase_if(graph.nodes, [](const Node& node) { return !node.op; });
 }
 
+void allow_twelve_bits(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    const auto allow = [&]<class Kind>(const Kind* op, std::size_t input) {
+      if (!op || !twelve_bits_pay(*graph.value(node.input(input)).weight)) return;
+      const auto changed = std::make_shared<Kind>(*op);
+      changed->twelve_bits = true;
+      node.op = changed;
+    };
+    allow(node.as<Linear>(), Linear::weight);
+    allow(node.as<Embed>(), Embed::table);
+  }
+}
+
 Launch choose_tactic(const Graph& graph, const Node& node, const Target& target) {
   for (const Tactic& tactic : target.tactics) {
     if (auto kernel = tactic.make(graph, node)) return {.tactic = tactic.name, .kernel = std::move(kernel)};
@@ -30,9 +46,10 @@ Launch choose_tactic(const Graph& graph, const Node& node, const Target& target)
   return {};
 }
 
-Program compile(Graph graph, const Target& target, const StepLimits& limits) {
+Program compile(Graph graph, const Target& target, const StepLimits& limits, const CompileOptions& options) {
   remove_dead_nodes(graph);
   fuse(graph, target);
+  if (options.twelve_bit_weights) allow_twelve_bits(graph);
   graph.verify();
 
   Program program{.states = states_of(graph), .limits = limits, .page_size = target.page_size};

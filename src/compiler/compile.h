@@ -1,4 +1,4 @@
-// From a graph to a program: fuse, choose tactics and packings, plan memory. Nothing is timed and no weight is read.
+// From a graph to a program: fuse, choose tactics and packings, plan memory.  Nothing is timed.
 #pragma once
 
 #include "ir/graph.h"
@@ -7,7 +7,12 @@
 
 namespace bolide {
 
+struct CompileOptions {
+  // Lets the back end pack bfloat16 weights into 12 bits, without loss, where that pays. Some rows of each are read.
+  bool twelve_bit_weights = false;
+};
+
 // Fails with `unsupported` if the target has no tactic for a node.
-Program compile(Graph graph, const Target& target, const StepLimits& limits);
+Program compile(Graph graph, const Target& target, const StepLimits& limits, const CompileOptions& options = {});
 
 }  // namespace bolide

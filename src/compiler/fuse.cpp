@@ -4,10 +4,12 @@
 
 #include "compiler/passes.h"
 #include "compiler/rewriter.h"
+#include "core/quantized.h"
 #include "ops/attention.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
 #include "ops/pointwise.h"
+#include "ops/quantize.h"
 #include "ops/rotary.h"
 
 namespace bolide {
@@ -37,6 +39,19 @@ const Node* bare_linear(const Rewriter& rewriter, ValueId id) {
   return node && !has_epilogue(*node) ? node : nullptr;
 }
 
+// Widens quantized weights to one format. Returns false if none holds them all.
+bool share_format(std::vector<RowRun>& runs) {
+  std::optional<Format> format = runs.front().source->format();
+  for (const RowRun& run : runs) {
+    const std::optional<Format>& own = run.source->format();
+    if (own == format) continue;
+    format = own && format ? common_format(*own, *format) : std::nullopt;
+    if (!format) return false;
+  }
+  for (RowRun& run : runs) run.source = format ? widened(run.source, *format) : run.source;
+  return true;
+}
+
 // One Linear whose result has the results of `parts` side by side. Its op is null unless they share their input.
 Node merged_linear(Graph& graph, std::initializer_list<const Node*> parts) {
   const Node* first = *parts.begin();
@@ -50,6 +65,7 @@ Node merged_linear(Graph& graph, std::initializer_list<const Node*> parts) {
     biases.push_back({biased ? graph.value(part->input(Linear::bias)).weight : nullptr, 0, weight->rows()});
     has_bias |= biased;
   }
+  if (!share_format(weights)) return {};
   const std::string name = graph.value(first->outputs.front()).name + "+";
   const ValueId weight = graph.constant(join_rows(name + ".weight", std::move(weights)));
   const ValueId bias = has_bias ? graph.constant(join_rows(name + ".bias", std::move(biases))) : kNoValue;
@@ -142,14 +158,38 @@ void residual_into_linear(Rewriter& rewriter, const Node& node) {
   }
 }
 
+void rounding_into_linear(Rewriter& rewriter, const Node& node) {
+  const Node* round = node.as<Linear>() ? rewriter.private_source<Round>(node.input(Linear::x)) : nullptr;
+  if (!round || round->as<Round>()->rounding.group != 0) return;
+  Graph& graph = rewriter.graph();
+  const Rounding& rounding = round->as<Round>()->rounding;
+  const Node quantize = graph.make(std::make_shared<Quantize>(rounding), round->inputs,
+                                   graph.value(round->outputs.front()).name + ".codes");
+  Node fused = with_op<Linear>(node, [&](Linear& op) { op.x_code = rounding.code; });
+  fused = with_input(fused, Linear::x_scales, quantize.outputs[Quantize::scales]);
+  fused.inputs[Linear::x] = quantize.outputs[Quantize::codes];
+  rewriter.replace({{round, {quantize}}, {&node, {fused}}});
+}
+
+const Node* norm_of_whole_rows(const Rewriter& rewriter, ValueId id) {
+  const Node* norm = rewriter.private_source<Norm>(id);
+  const Graph& graph = rewriter.graph();
+  return norm && graph.type(norm->input(Norm::gain)).width() == graph.type(id).width() ? norm : nullptr;
+}
+
+void norm_into_quantize(Rewriter& rewriter, const Node& node) {
+  const Node* norm = node.as<Quantize>() ? norm_of_whole_rows(rewriter, node.input(Quantize::x)) : nullptr;
+  if (!norm) return;
+  Node fused = with_op<Quantize>(node, [&](Quantize& op) { op.norm = *norm->as<Norm>(); });
+  fused.inputs = norm->inputs;
+  rewriter.replace({{&node, {fused}}});
+}
+
 // A row's scale commutes with the product, so the Linear can apply it to its result.
 void norm_into_linear(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
-  const Node* norm = node.as<Linear>() ? rewriter.private_source<Norm>(node.input(Linear::x)) : nullptr;
-  if (!norm || norm->as<Norm>()->kind != Norm::rms || norm->has_input(Norm::bias) ||
-      graph.type(norm->input(Norm::gain)).width() != graph.type(norm->input(Norm::x)).width()) {
-    return;
-  }
+  const Node* norm = node.as<Linear>() ? norm_of_whole_rows(rewriter, node.input(Linear::x)) : nullptr;
+  if (!norm || norm->as<Norm>()->kind != Norm::rms || norm->has_input(Norm::bias)) return;
   const Node prescale = graph.make(std::make_shared<Prescale>(), {norm->input(Norm::x), norm->input(Norm::gain)},
                                    graph.value(norm->outputs.front()).name + ".prescaled");
   Node fused = with_op<Linear>(node, [&](Linear& op) { op.epsilon = norm->as<Norm>()->epsilon; });
@@ -169,9 +209,9 @@ void prescale_into_linear(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void fuse(Graph& graph, const Target& target) {
-  for (const Rewriter::Rule rule :
-       {rotation_into_append, head_norms_into_append, merge_query_key_value, append_into_linear, gate_into_linear,
-        activation_into_linear, residual_into_linear, norm_into_linear, prescale_into_linear}) {
+  for (const Rewriter::Rule rule : {rotation_into_append, head_norms_into_append, merge_query_key_value,
+                                    append_into_linear, gate_into_linear, activation_into_linear, residual_into_linear,
+                                    rounding_into_linear, norm_into_quantize, norm_into_linear, prescale_into_linear}) {
     Rewriter::apply(graph, target, rule);
   }
 }

@@ -13,6 +13,9 @@ void remove_dead_nodes(Graph& graph);
 // Merges nodes wherever the target can run the merged node. The graph's results stay as they are.
 void fuse(Graph& graph, const Target& target);
 
+// Marks the Linear and Embed nodes whose weights are worth packing into 12 bits.
+void allow_twelve_bits(Graph& graph);
+
 // The first of the target's tactics that can run the node; its kernel is null if there is none.
 Launch choose_tactic(const Graph& graph, const Node& node, const Target& target);
 

@@ -51,7 +51,7 @@ void convert_floats(const std::byte* source, DType from, std::byte* target, DTyp
 }  // namespace
 
 std::string_view name_of(DType type) {
-  constexpr std::string_view kNames[] = {"float32", "float16", "bfloat16", "int32", "opaque"};
+  constexpr std::string_view kNames[] = {"float32", "float16", "bfloat16", "int32", "code", "opaque"};
   return kNames[static_cast<int>(type)];
 }
 

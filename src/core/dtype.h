@@ -6,8 +6,8 @@
 
 namespace bolide {
 
-// An `opaque` value has a size and layout that only its back end knows.
-enum class DType : std::uint8_t { f32, f16, bf16, i32, opaque };
+// A `code` is one byte (see format.h). An `opaque` value has a size and layout that only its back end knows.
+enum class DType : std::uint8_t { f32, f16, bf16, i32, code, opaque };
 
 constexpr int size_of(DType type) {
   switch (type) {
@@ -15,6 +15,7 @@ constexpr int size_of(DType type) {
     case DType::i32: return 4;
     case DType::f16:
     case DType::bf16: return 2;
+    case DType::code: return 1;
     case DType::opaque: break;
   }
   return 0;

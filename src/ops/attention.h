@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ir/graph.h"
 
@@ -19,13 +20,26 @@ struct AttentionShape {
   bool operator==(const AttentionShape&) const = default;
 };
 
+// How a cache of 8-bit codes is scaled. fp8 has these fixed scales. With int8, each head's key and value of each token
+// has a float32 scale of its own, as Round would give it.
+struct CacheCoding {
+  Code code = Code::fp8;
+  float key_scale = 1;
+  float value_scale = 1;
+};
+
 // One layer's cache. All states share one page table; the layout within a page is the back end's.
 struct StateSpec {
   int index = 0;  // States are numbered from 0, without gaps.
   AttentionShape shape;
   DType dtype = DType::f32;
 
-  std::int64_t bytes_per_token() const { return 2 * shape.kv_width() * size_of(dtype); }
+  std::optional<CacheCoding> coding;  // If set, `dtype` is what entries are decoded to.
+
+  std::int64_t bytes_per_token() const {
+    if (!coding) return 2 * shape.kv_width() * size_of(dtype);
+    return 2 * (shape.kv_width() + (coding->code == Code::int8 ? 4 * shape.kv_heads : 0));
+  }
 };
 
 // Writes each row's key and value to its cache entry, and passes its query on.

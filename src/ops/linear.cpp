@@ -17,6 +17,8 @@ std::vector<Type> Linear::infer(const InputTypes& inputs) const {
   inputs.expect(bias, {DType::f32, {out}});
   inputs.expect(squares, Prescale::squares_type(inputs[x]));
 
+  inputs.expect(x_scales, {DType::f32, {rows}});
+
   const Type product{result, {rows, gated ? out / 2 : out}};
   inputs.expect(residual, product);
   inputs.expect(next_gain, {DType::f32, {out}});

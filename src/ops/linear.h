@@ -1,7 +1,9 @@
-// x[n, in] times the transpose of a constant weight[out, in], plus an optional float32 bias[out].
+// x[n, in] times the transpose of a constant weight[out, in], plus an optional float32 bias[out]. The weight may be
+// quantized.
 //
 // Models give only those three inputs. The compiler fuses in the rest, which apply in this order:
-//   squares      the product is divided by the root mean square of the row that Prescale saw, before the bias
+//   x_scales     x holds codes of the kind `x_code` (see Quantize), and each row of the product is multiplied by its
+//   scale squares      the product is divided by the root mean square of the row that Prescale saw, before the bias
 //   activation   applies to the result, or with `gated` to its first half, which then multiplies the second half
 //   residual     is added
 //   next_gain    Prescale of the result gives two more outputs
@@ -18,7 +20,7 @@
 namespace bolide {
 
 struct Linear final : Op {
-  enum Input { x, weight, bias, squares, residual, next_gain, entries, rotations, input_count };
+  enum Input { x, weight, bias, squares, residual, next_gain, entries, rotations, x_scales };
   enum Output { y, next_scaled, next_squares };
 
   explicit Linear(DType result_type) : result(result_type) {}
@@ -27,7 +29,9 @@ struct Linear final : Op {
   bool writes_state() const override { return append.has_value(); }
 
   DType result;
-  float epsilon = 0;  // Goes with `squares`.
+  float epsilon = 0;         // Goes with `squares`.
+  Code x_code = Code::int8;  // Goes with `x_scales`.
+  bool twelve_bits = false;  // The back end may pack the weight as in core/twelve_bits.h.
   Activation activation = Activation::none;
   bool gated = false;
   std::optional<StateSpec> append;

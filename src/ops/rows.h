@@ -13,7 +13,7 @@ struct Expand final : Op {
   std::vector<Type> infer(const InputTypes& inputs) const override;
 };
 
-// Looks int32[rows] indexes up in a [count, width] table.
+// Looks int32[rows] indexes up in a [count, width] table, which may be quantized.
 struct Embed final : Op {
   enum Input { indexes, table };
 
@@ -22,6 +22,7 @@ struct Embed final : Op {
   std::vector<Type> infer(const InputTypes& inputs) const override;
 
   DType result;
+  bool twelve_bits = false;  // As in Linear.
 };
 
 // From [rows, width], the [outputs, width] rows that the step's choices name.

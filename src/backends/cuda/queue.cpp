@@ -8,8 +8,11 @@
 namespace bolide::cuda {
 namespace {
 
-// Neighbours in the queue share a multiprocessor only if they split its memory the same way.
-void give_all_shared_memory(const void* kernel) {
+// Neighbours in the queue share a multiprocessor only if they split its memory the same way. This leaves room for a
+// block of narrow attention, and the rest as L1, which holds the narrow linear kernel's loads.
+constexpr int kSharedPercent = 50;
+
+void set_shared_memory(const void* kernel) {
   thread_local std::unordered_set<const void*> done;
   if (!done.insert(kernel).second) return;
   int most = 0;
@@ -19,8 +22,7 @@ void give_all_shared_memory(const void* kernel) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              most - static_cast<int>(attributes.sharedSizeBytes)),
         "loading a kernel");
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                             getenv("TUNE_CARVE") ? atoi(getenv("TUNE_CARVE")) : cudaSharedmemCarveoutMaxShared),
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, kSharedPercent),
         "loading a kernel");
 }
 
@@ -36,7 +38,7 @@ Queue::~Queue() { cudaStreamDestroy(stream_); }
 void Queue::synchronize() { check(cudaStreamSynchronize(stream_), "running queued work"); }
 
 void Queue::launch_untyped(const void* kernel, const Grid& grid, const void* parameters) {
-  give_all_shared_memory(kernel);
+  set_shared_memory(kernel);
   cudaLaunchAttribute attributes[2] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
                                        {.id = cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = !std::exchange(fenced_, false);

@@ -165,7 +165,7 @@ class WideAttention {
 
   BOLIDE_DEVICE void add_values(float (&sums)[kHeadSize / 2], float (&maximum)[2], float (&total)[2],
                                 float (&scores)[kPageSize / 2], TileDescriptor values) const {
-    const float scale = problem_.scale * kLog2E;
+    float scale = problem_.scale * kLog2E;
     float highest[2] = {-INFINITY, -INFINITY};
 #pragma unroll
     for (int i = 0; i < kPageSize / 2; ++i) highest[i % 4 / 2] = fmaxf(highest[i % 4 / 2], scores[i]);
@@ -183,6 +183,13 @@ class WideAttention {
       }
 #pragma unroll
       for (int i = 0; i < kHeadSize / 2; ++i) sums[i] *= shrink[i % 4 / 2];
+    }
+
+    // A fused multiply-add below would leave the rounding error of a huge maximum in the exponent.
+    if (__any_sync(kAllLanes, fmaxf(fabsf(maximum[0]), fabsf(maximum[1])) > 1e6f)) {
+#pragma unroll
+      for (float& score : scores) score = __fmul_rn(score, scale);
+      scale = 1;
     }
 
     std::uint32_t weights[kPageSize / 16][4];

@@ -73,6 +73,7 @@ struct LinearTiling {
   int splits = 1;
   bool paired = false;  // Two blocks with different weights each load half of x for both.
   int blocks = 0;
+  int tune = 1;
 };
 
 // A box has at most 256 elements in a row, so the copy engine sees a patch as 64-bit words.

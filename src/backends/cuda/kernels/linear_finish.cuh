@@ -115,15 +115,15 @@ struct Finisher<T, Epilogue::residual> : Features<Epilogue::residual> {
                            const Operands& residual) const {
     const std::int64_t element = std::int64_t{token} * problem.features + low;
     const Octet x{product.low + residual.low.floats(), product.high + residual.high.floats()};
-    const bool per_strip = columns_per_square(problem.rows) == kStripRows;
+
     const float of_strip = sum_lanes<1, 2>(wanted ? dot(x.low, x.low) + dot(x.high, x.high) : 0),
                 of_tile = sum_lanes<2, 8>(of_strip);
     if (wanted) store_octet<T>(problem.y, element, x);
     if (wanted && problem.next_gain) {
       store_octet<T>(problem.next_scaled, element, {x.low * gain.low, x.high * gain.high});
-      const int shift = per_strip ? 4 : 6, parts = (problem.features - 1 >> shift) + 1;
-      if (low >> shift << shift == low)
-        problem.next_squares[std::int64_t{token} * parts + (low >> shift)] = per_strip ? of_strip : of_tile;
+      const Squares layout{problem.rows, problem.features};
+      if (layout.starts_part(low))
+        problem.next_squares[layout.at(token, low)] = layout.are_per_strip() ? of_strip : of_tile;
     }
   }
 

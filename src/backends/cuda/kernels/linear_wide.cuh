@@ -53,10 +53,10 @@ class WideLinear {
     let_next_kernel_start();
 
     if (warp < kGroups * 4) {
-      if constexpr (kGroups > 1) grow_registers<232>();
+      if constexpr (kGroups > 1) grow_registers<224>();
       consume(warp / 4);
     } else {
-      if constexpr (kGroups > 1) shrink_registers<40>();
+      if constexpr (kGroups > 1) shrink_registers<56>();
       if (threadIdx.x == kGroups * 128) request_weights();
       if (threadIdx.x == kGroups * 128 + 32) request_x();
       if (warp > kGroups * 4 + 1 && problem_.squares) compute_scales();
@@ -134,8 +134,8 @@ class WideLinear {
       full.arrive_expecting(kStageBytes);
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
-        copy_box(stage_at(stage) + i * kGroups * kTileElements, &weight_, (step * kDepth + i) * kPatchWords,
-                 work.first_tile * kStripsPerTile, full, policy);
+        copy_box_3d(stage_at(stage) + i * kGroups * kTileElements, &weight_, (step * kDepth + i) * tiling_.tune,
+                    work.first_tile * kStripsPerTile, full, policy);
       }
     });
   }
@@ -159,23 +159,36 @@ class WideLinear {
     });
   }
 
+  // A few lanes share each four tokens.
   BOLIDE_DEVICE void compute_scales() {
-    const int thread = threadIdx.x - (kThreads - kScaleThreads), parts = problem_.depth_tiles();
-    int parity = 1;
+    constexpr int kLanes = kTokens > 128 ? 1 : 4 * kScaleThreads / kTokens, kAtOnce = 4;
+    const int thread = threadIdx.x - (kThreads - kScaleThreads), token = thread / kLanes * 4,
+              parts = problem_.depth_tiles();
+    const Squares layout{problem_.rows, problem_.depth};
+    __builtin_assume(!layout.are_per_strip());
+    int parity = 1, done_token = -1;
     wait_for_inputs();
     for_each_work([&](Work work) {
+      const bool is_new = work.first_token != done_token,
+                 exists = token < kTokens && work.first_token + token < problem_.rows;
+      done_token = work.first_token;
+      float4 sum{};
+      for (int first = thread % kLanes; is_new && exists && first < parts; first += kAtOnce * kLanes) {
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          const int part = first + i * kLanes;
+          sum = sum + (part < parts
+                           ? load_quad<float>(problem_.squares, layout.at(done_token + token, part * kTile)).floats()
+                           : float4{});
+        }
+      }
+      const auto scale = [&](float own) {
+        return rsqrtf(sum_lanes<1, kLanes>(own) / problem_.depth + problem_.epsilon);
+      };
+      sum = {scale(sum.x), scale(sum.y), scale(sum.z), scale(sum.w)};
       fixed_.scales_used.wait(parity);
       parity ^= 1;
-#pragma unroll 2
-      for (int token = thread / 8; token < kTokens; token += kScaleThreads / 8) {
-        const float* squares =
-            problem_.squares + std::int64_t{min(work.first_token + token, problem_.rows - 1)} * parts;
-        float sum = 0;
-#pragma unroll 8
-        for (int part = thread % 8; part < parts; part += 8) sum += squares[part];
-        sum = sum_lanes<1, 8>(sum);
-        if (thread % 8 == 0) fixed_.scales[token] = rsqrtf(sum / problem_.depth + problem_.epsilon);
-      }
+      if (is_new && exists && thread % kLanes == 0) store_quad<float>(fixed_.scales, token, sum);
       fixed_.scales_ready.arrive();
     });
   }

@@ -33,8 +33,8 @@ double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) 
   return std::max(busy, memory) + 0.15 * std::min(busy, memory) + (shape.is_small() ? 0 : 3000);
 }
 
-// Sizes are columns, then rows.
-CUtensorMap tensor_map(const void* data, int element_bytes, std::array<int, 2> size, std::array<int, 2> box,
+// Of a dense array. Dimensions are innermost first.
+CUtensorMap tensor_map(const void* data, int element_bytes, std::vector<int> size, std::vector<int> box,
                        CUtensorMapSwizzle swizzle) {
   static const auto encode = [] {
     void* function = nullptr;
@@ -43,13 +43,13 @@ CUtensorMap tensor_map(const void* data, int element_bytes, std::array<int, 2> s
     return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
   }();
   const std::vector<cuuint64_t> sizes(size.begin(), size.end());
-  const std::vector<cuuint32_t> boxes(box.begin(), box.end()), steps(2, 1);
-  const cuuint64_t row_bytes = sizes[0] * element_bytes;
+  const std::vector<cuuint32_t> boxes(box.begin(), box.end()), steps(size.size(), 1);
+  const cuuint64_t strides[] = {sizes[0] * element_bytes, sizes[0] * sizes[1] * element_bytes};
   CUtensorMap map;
-  const CUresult status = encode(
-      &map, element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT64, 2,
-      const_cast<void*>(data), sizes.data(), &row_bytes, boxes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-      swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult status =
+      encode(&map, element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT64, size.size(),
+             const_cast<void*>(data), sizes.data(), strides, boxes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     fail(ErrorCode::device, "CUDA cannot describe a {} x {} matrix: error {}", size[1], size[0],
          static_cast<int>(status));
@@ -91,11 +91,14 @@ LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors) {
 
 WideLinearParameters wide_parameters(const LinearProblem& problem, const LinearTiling& tiling) {
   const LinearShape& shape = tiling.shape;
-  return {tensor_map(problem.weight, 8, {problem.depth_tiles() * kPatchWords, problem.strips()},
-                     {kPatchWords, shape.groups * kStripsPerTile}, CU_TENSOR_MAP_SWIZZLE_NONE),
-          tensor_map(problem.x, 2, {problem.depth, problem.rows},
-                     {kTile, tiling.paired ? shape.tokens / 2 : shape.tokens}, CU_TENSOR_MAP_SWIZZLE_128B),
-          problem, tiling};
+  LinearTiling tuned = tiling;
+  const int r = tuned.tune = 16;
+  return {
+      tensor_map(problem.weight, r == 1 ? 8 : 2, {r == 1 ? 256 : 1024 / r, problem.depth_tiles() * r, problem.strips()},
+                 {r == 1 ? 256 : 1024 / r, r, shape.groups * kStripsPerTile}, CU_TENSOR_MAP_SWIZZLE_NONE),
+      tensor_map(problem.x, 2, {problem.depth, problem.rows}, {kTile, tiling.paired ? shape.tokens / 2 : shape.tokens},
+                 CU_TENSOR_MAP_SWIZZLE_128B),
+      problem, tuned};
 }
 
 }  // namespace bolide::cuda

@@ -66,7 +66,20 @@ struct KvCache {
 // The narrow linear kernel takes steps of up to this many rows.
 inline constexpr int kMostNarrowRows = 8;
 
-// The columns that one of a row's sums of squares covers (see Prescale): what one block of a linear kernel sees.
-BOLIDE_PORTABLE int columns_per_square(int rows) { return rows <= kMostNarrowRows ? kStripRows : kTile; }
+// Where Prescale's partial sums of squares lie. One covers the columns that a block of a linear kernel sees: a strip
+// in a narrow step, where they are ordered by row, and else a tile, where they are ordered by part.
+struct Squares {
+  BOLIDE_PORTABLE bool are_per_strip() const { return rows <= kMostNarrowRows; }
+  BOLIDE_PORTABLE bool starts_part(int column) const {
+    return column % kStripRows == 0 && (are_per_strip() || column % kTile == 0);
+  }
+  BOLIDE_PORTABLE int at(int row, int column) const {
+    return are_per_strip() ? row * divide_up(width, kStripRows) + column / kStripRows
+                           : column / kTile * round_up(rows, 4) + row;
+  }
+
+  int rows;
+  int width;
+};
 
 }  // namespace bolide::cuda

@@ -82,6 +82,14 @@ BOLIDE_DEVICE void copy_box(void* shared, const void* map, int column, int row, 
       : "memory");
 }
 
+BOLIDE_DEVICE void copy_box_3d(void* shared, const void* map, int row, int plane, Barrier& done, std::uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {0, %2, "
+      "%3}], [%4], %5;" ::"r"(shared_address(shared)),
+      "l"(map), "r"(row), "r"(plane), "r"(done.address()), "l"(policy)
+      : "memory");
+}
+
 // The same, to the same place and barrier in both blocks of a cluster.
 BOLIDE_DEVICE void copy_box_to_pair(void* shared, const void* map, int column, int row, Barrier& done) {
   asm volatile(

@@ -1,10 +1,10 @@
-// Attention over the paged cache (see tile/layout.h). Once a step, a plan divides the work between two kernels:
+// Attention over the paged cache (see tile/kv_cache.h). Once a step, a plan divides the work between two kernels:
 // sequences with one row go to the narrow one, in segments of their context, and the others to the wide one, in tiles
 // of their queries. Both are persistent and read their work from the plan, so a recorded launch serves any lengths.
 #pragma once
 
 #include "backends/cuda/queue.h"
-#include "backends/cuda/tile/layout.h"
+#include "backends/cuda/tile/kv_cache.h"
 #include "core/dtype.h"
 #include "ops/step.h"
 

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include "backends/cuda/queue.h"
+#include "backends/cuda/tile/kv_cache.h"
 #include "backends/cuda/tile/layout.h"
 #include "core/dtype.h"
 #include "ops/activation.h"

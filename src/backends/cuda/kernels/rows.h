@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/queue.h"
+#include "backends/cuda/tile/kv_cache.h"
 #include "backends/cuda/tile/layout.h"
 #include "core/dtype.h"
 #include "ops/activation.h"

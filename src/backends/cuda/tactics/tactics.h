@@ -6,6 +6,7 @@
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/kernels/pack.h"
+#include "backends/cuda/tile/kv_cache.h"
 #include "backends/cuda/tile/layout.h"
 #include "ops/attention.h"
 #include "runtime/tactic.h"

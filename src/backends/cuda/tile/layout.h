@@ -1,4 +1,4 @@
-// Where elements lie in packed weights and in the KV cache. Both are stored in the order that tensor cores read from
+// Where elements lie in tiles and packed weights. They are stored in the order that tensor cores read from
 // shared memory, so a plain copy brings them in, ready for use and free of bank conflicts.
 #pragma once
 
@@ -10,7 +10,6 @@ namespace bolide::cuda {
 
 inline constexpr int kTile = 64;
 inline constexpr int kTileElements = kTile * kTile;
-inline constexpr int kPageSize = kTile;
 
 // A 64 x 64 tile with the 128-byte swizzle. Runs of 8 columns stay together.
 BOLIDE_PORTABLE int in_tile(int row, int column) { return row * kTile + (column ^ (row % 8 * 8)); }
@@ -42,25 +41,6 @@ struct Pairing {
   }
 
   int span = kStripRows;  // Whole strips. A span of one leaves the order as it is.
-};
-
-// A page holds, for each head, the keys and then the values of its tokens. Heads that tiles divide are tiled.
-struct KvCache {
-  BOLIDE_PORTABLE std::int64_t head_in_page(int page, int head) const {
-    return (std::int64_t{page} * kv_heads + head) * (2 * kPageSize * head_size);
-  }
-
-  BOLIDE_PORTABLE std::int64_t element(int entry, int head, bool is_value, int dimension) const {
-    const int token = entry & (kPageSize - 1);
-    return head_in_page(entry / kPageSize, head) +
-           ((is_value ? kPageSize * head_size : 0) +
-            (head_size % kTile == 0 ? dimension / kTile * kTileElements + in_tile(token, dimension % kTile)
-                                    : token * head_size + dimension));
-  }
-
-  void* data;
-  int kv_heads;
-  int head_size;
 };
 
 // The narrow linear kernel takes steps of up to this many rows.

@@ -1,16 +1,19 @@
-// Each kernel widens its inputs to float32, computes, and rounds its result once. A cache entry is a key, then a value.
+// Each kernel widens its inputs to float32, computes, and rounds its result once. Quantized weights are decoded to
+// float32 as they load. A cache entry is a key, then a value; if they are int8 codes, each head's scale follows them.
 #include "backends/cpu/reference/reference.h"
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "backends/cpu/cpu_device.h"
-#include "backends/cpu/kernel.h"
 #include "backends/cpu/step_tactics.h"
+#include "core/quantized.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
 #include "ops/pointwise.h"
+#include "ops/quantize.h"
 #include "ops/rotary.h"
 #include "ops/rows.h"
 
@@ -35,7 +38,11 @@ double dot(const float* a, const float* b, std::int64_t count) {
 class Operands {
  public:
   Operands(const Graph& graph, const Node& node) : output_(graph.type(node.outputs.front())) {
-    for (const ValueId id : node.inputs) inputs_.push_back(id == kNoValue ? Type{} : graph.type(id));
+    for (const ValueId id : node.inputs) {
+      inputs_.push_back(id == kNoValue ? Type{} : graph.type(id));
+      if (id != kNoValue && graph.value(id).weight && graph.value(id).weight->format())
+        inputs_.back().dtype = DType::f32;
+    }
   }
 
   std::int64_t width(std::size_t input) const { return inputs_[input].width(); }
@@ -111,6 +118,39 @@ Floats compute(const Binary& op, const Operands& operands, const Call& call) {
   return a;
 }
 
+// Returns the group's scale.
+float encode(const Rounding& rounding, std::span<const float> group, std::uint8_t* codes) {
+  float peak = 0;
+  for (const float value : group) peak = std::isnan(value) ? value : std::max(peak, std::abs(value));
+  const float scale = rounding.scale != 0 ? rounding.scale : peak / reach_of(rounding.code);
+  for (const float value : group) *codes++ = code_of(rounding.code, scale != 0 ? value / scale : 0);
+  return scale;
+}
+
+Floats compute(const Round& op, const Operands& operands, const Call& call) {
+  Floats x = operands.whole(call, 0);
+  const std::int64_t width = operands.width(0), size = op.rounding.group ? op.rounding.group : width;
+  std::vector<std::uint8_t> codes(size);
+  for (std::int64_t row = 0; row < std::ssize(x); row += width) {
+    for (std::int64_t first = 0; first < width; first += size) {
+      const std::span group(&x[row + first], std::min(size, width - first));
+      const float scale = encode(op.rounding, group, codes.data());
+      for (std::size_t i = 0; i < group.size(); ++i) group[i] = value_of(op.rounding.code, codes[i]) * scale;
+    }
+  }
+  return x;
+}
+
+Floats compute(const PermuteColumns&, const Operands& operands, const Call& call) {
+  const Floats x = operands.whole(call, PermuteColumns::x);
+  Floats y = operands.blank_output(call);
+  const std::int64_t width = operands.width(PermuteColumns::x);
+  for (std::int64_t i = 0; i < std::ssize(y); ++i) {
+    y[i] = x[i / width * width + call.input<std::int32_t>(PermuteColumns::order)[i % width]];
+  }
+  return y;
+}
+
 Floats compute(const Rotate&, const Operands& operands, const Call& call) {
   Floats x = operands.whole(call, Rotate::x);
   const Floats rotations = operands.whole(call, Rotate::rotations);
@@ -126,16 +166,42 @@ Floats compute(const Rotate&, const Operands& operands, const Call& call) {
   return x;
 }
 
+std::uint8_t* entry_at(const StateSpec& state, const Call& call, std::int64_t index) {
+  return static_cast<std::uint8_t*>(call.states[state.index]) + index * state.bytes_per_token();
+}
+
+// Heads are counted through the keys, then the values. 0 if the scale is in the entry.
+float fixed_scale(const StateSpec& state, std::size_t head) {
+  if (state.coding->code == Code::int8) return 0;
+  return static_cast<int>(head) < state.shape.kv_heads ? state.coding->key_scale : state.coding->value_scale;
+}
+
+void write_entry(const StateSpec& state, std::span<const float> values, std::uint8_t* entry) {
+  if (!state.coding) return convert(values.data(), DType::f32, entry, state.dtype, std::ssize(values));
+  for (std::size_t head = 0, size = state.shape.head_size; head < values.size() / size; ++head) {
+    const Rounding rounding{.code = state.coding->code, .scale = fixed_scale(state, head)};
+    const float scale = encode(rounding, values.subspan(head * size, size), entry + head * size);
+    if (rounding.scale == 0) std::memcpy(entry + values.size() + head * sizeof(scale), &scale, sizeof(scale));
+  }
+}
+
+Floats read_entry(const StateSpec& state, const std::uint8_t* entry) {
+  if (!state.coding) return widen(entry, state.dtype, 0, 2 * state.shape.kv_width());
+  Floats values(2 * state.shape.kv_width());
+  for (std::size_t head = 0, size = state.shape.head_size; head < values.size() / size; ++head) {
+    float scale = fixed_scale(state, head);
+    if (scale == 0) std::memcpy(&scale, entry + values.size() + head * sizeof(scale), sizeof(scale));
+    for (std::size_t i = head * size; i < (head + 1) * size; ++i)
+      values[i] = value_of(state.coding->code, entry[i]) * scale;
+  }
+  return values;
+}
+
 Floats compute(const AppendKv& op, const Operands& operands, const Call& call) {
-  const StateSpec& state = op.state;
-  const std::int64_t width = state.shape.kv_width();
   for (int row = 0; row < call.sizes.rows; ++row) {
-    std::byte* entry = static_cast<std::byte*>(call.states[state.index]) +
-                       call.input<std::int32_t>(AppendKv::entries)[row] * state.bytes_per_token();
-    for (const auto input : {AppendKv::key, AppendKv::value}) {
-      convert(operands.row(call, input, row).data(), DType::f32, entry, state.dtype, width);
-      entry += width * size_of(state.dtype);
-    }
+    Floats entry = operands.row(call, AppendKv::key, row);
+    for (const float value : operands.row(call, AppendKv::value, row)) entry.push_back(value);
+    write_entry(op.state, entry, entry_at(op.state, call, call.input<std::int32_t>(AppendKv::entries)[row]));
   }
   return operands.whole(call, AppendKv::query);
 }
@@ -165,9 +231,8 @@ Floats compute(const Attend& op, const Operands& operands, const Call& call) {
   for (const Span& span : std::span(call.step->spans(), call.step->span_count)) {
     std::vector<Floats> entries(span.position + span.rows);
     for (int token = first_seen(span.position); token < std::ssize(entries); ++token) {
-      const std::int64_t page = call.step->pages()[span.first_page + token / kPageSize], width = 2 * shape.kv_width();
-      entries[token] =
-          widen(call.states[op.state.index], op.state.dtype, (page * kPageSize + token % kPageSize) * width, width);
+      const std::int64_t page = call.step->pages()[span.first_page + token / kPageSize];
+      entries[token] = read_entry(op.state, entry_at(op.state, call, page * kPageSize + token % kPageSize));
     }
     CpuDevice::of(call).pool().for_each(span.rows * shape.heads, [&](int item) {
       const int position = span.position + item / shape.heads, head = item % shape.heads;
@@ -181,18 +246,32 @@ Floats compute(const Attend& op, const Operands& operands, const Call& call) {
 
 bool is_fused(const Node& node) {
   if (node.as<Linear>()) {
-    return has_epilogue(node) || node.has_input(Linear::squares) || node.has_input(Linear::next_gain);
+    return has_epilogue(node) || node.has_input(Linear::squares) || node.has_input(Linear::next_gain) ||
+           node.has_input(Linear::x_scales);
   }
   return node.as<AppendKv>() && (!node.has_input(AppendKv::key) || node.has_input(AppendKv::rotations) ||
                                  node.has_input(AppendKv::query_gain));
 }
 
 template <class Kind>
+class PlainKernel final : public Kernel {
+ public:
+  PlainKernel(const Graph& graph, const Node& node) : op_(*node.as<Kind>()), operands_(graph, node) {}
+
+  Constant constant(std::size_t input, const WeightPtr& weight) const override {
+    return Kernel::constant(input, weight->format() ? dequantized(converted(weight, DType::f32)) : weight);
+  }
+  void launch(const Call& call) const override { operands_.write(call, compute(op_, operands_, call)); }
+
+ private:
+  Kind op_;
+  Operands operands_;
+};
+
+template <class Kind>
 std::unique_ptr<Kernel> make(const Graph& graph, const Node& node) {
   if (!node.as<Kind>() || is_fused(node)) return nullptr;
-  return kernel_from([op = *node.as<Kind>(), operands = Operands(graph, node)](const Call& call) {
-    operands.write(call, compute(op, operands, call));
-  });
+  return std::make_unique<PlainKernel<Kind>>(graph, node);
 }
 
 }  // namespace
@@ -209,6 +288,8 @@ const Target& target() {
       {"reference_norm", make<Norm>},
       {"reference_activate", make<Activate>},
       {"reference_binary", make<Binary>},
+      {"reference_round", make<Round>},
+      {"reference_permute_columns", make<PermuteColumns>},
       {"reference_rotate", make<Rotate>},
       {"reference_append_kv", make<AppendKv>},
       {"reference_attend", make<Attend>},

@@ -41,13 +41,20 @@ class AppendKvKernel final : public Kernel {
     float prepared[KvPage::kMaxHeadSize];
     std::byte narrow[sizeof(prepared)];
     prepare(call, row, key + head * size, AppendKv::key_gain, prepared);
-    convert(prepared, DType::f32, narrow, state_.dtype, size);
-    write_column(cache + page_.keys(page, head), token, narrow, state_.dtype, size);
+    const CacheCoding coding = state_.coding.value_or(CacheCoding{});
+    const auto make_narrow = [&](const float* x, float fixed_scale, std::int64_t scales) {
+      if (!state_.coding) return convert(x, DType::f32, narrow, state_.dtype, size);
+      const float scale = CpuDevice::of(call).routines().round(
+          {.x = x, .count = size, .code = coding.code, .scale = page_.has_scales ? 0 : fixed_scale, .codes = narrow});
+      if (page_.has_scales) reinterpret_cast<float*>(cache + scales)[token] = scale;
+    };
+    make_narrow(prepared, coding.key_scale, page_.key_scales(page, head));
+    write_column(cache + page_.keys(page, head), token, narrow, page_.dtype, size);
 
-    const int element = size_of(state_.dtype), unit = unit_bytes(state_.dtype), per_unit = unit / element;
+    const int element = size_of(page_.dtype), unit = unit_bytes(page_.dtype), per_unit = unit / element;
     std::byte* const values =
         cache + page_.values(page, head) + token / per_unit * page_.value_stride + token % per_unit * element;
-    convert(value + head * size, DType::f32, narrow, state_.dtype, size);
+    make_narrow(value + head * size, coding.value_scale, page_.value_scales(page, head));
     copy_strided(values, unit, narrow, element, element, size);
     // Attention reads whole units, and a weight of zero would not hide a NaN that was left in the other half.
     const bool next_is_written = row + 1 < call.sizes.rows && entry[1] == *entry + 1;

@@ -54,7 +54,13 @@ class Attention {
         page_(op.state),
         call_(call),
         routines_(CpuDevice::of(call).routines()),
-        product_(routines_.product(op.state.dtype)) {}
+        product_(!op.state.coding   ? routines_.product(op.state.dtype)
+                 : page_.has_scales ? routines_.int8_product
+                                    : routines_.fp8_product) {
+    if (!op.state.coding || page_.has_scales) return;
+    key_scale_ = op.state.coding->key_scale * kFp8Shortfall;
+    value_scale_ = op.state.coding->value_scale * kFp8Shortfall;
+  }
 
   Range segments(const Bundle& bundle) const { return visible(bundle, {0, bundle.queries}).blocks(kSegmentTokens); }
 
@@ -64,7 +70,7 @@ class Attention {
     alignas(64) std::byte queries[kBundleQueries][kOperandRowBytes];
     for (int query = 0; query < bundle.queries; ++query) {
       product_.write_operand(call_.input<float>(Attend::query) + offset(bundle, query), shape_.head_size,
-                             op_.scale * std::numbers::log2e_v<float>, queries[query]);
+                             op_.scale * key_scale_ * std::numbers::log2e_v<float>, queries[query]);
     }
     const int tiles = divide_up(bundle.queries, product_.tile_rows);
     for (int segment = segments.first; segment < segments.end; ++segment) {
@@ -96,7 +102,7 @@ class Attention {
       routines_.blend(outputs[query], old_scale, partial.sums, new_scale, outputs[query], size);
     });
     for (int query = 0; query < bundle.queries; ++query) {
-      routines_.blend(outputs[query], 1 / softmaxes[query].total, outputs[query], 0, outputs[query], size);
+      routines_.blend(outputs[query], value_scale_ / softmaxes[query].total, outputs[query], 0, outputs[query], size);
     }
   }
 
@@ -121,7 +127,7 @@ class Attention {
     const Range tokens = visible(bundle, queries).within({segment * kSegmentTokens, (segment + 1) * kSegmentTokens});
     if (tokens.size() == 0) return false;
     const Range pages = tokens.blocks(kPageSize), whole{pages.first * kPageSize, pages.end * kPageSize};
-    const DType dtype = op_.state.dtype;
+    const DType dtype = page_.dtype;
     const auto multiply = product_.multiply[queries.size()];
     const auto* cache = static_cast<const std::byte*>(call_.states[op_.state.index]);
     const std::int32_t* table = call_.step->pages() + bundle.span->first_page + pages.first;
@@ -147,6 +153,18 @@ class Attention {
                 .prefetch = panels[i + 1],
                 .prefetch_stride = stride});
     }
+    // Scales past the last visible entry may never have been written.
+    const auto scale_by_token = [&](float* rows, auto scales_at) {
+      float scales[kSegmentTokens];
+      for (int i = 0; i < count; ++i) {
+        std::memcpy(scales + i * kPageSize, cache + (page_.*scales_at)(table[i], bundle.kv_head),
+                    kPageSize * sizeof(float));
+      }
+      std::fill(scales + (tokens.end - whole.first), scales + whole.size(), 0.0f);
+      for (int i = 0; i < queries.size(); ++i, rows += kSegmentTokens)
+        routines_.multiply(rows, scales, rows, whole.size());
+    };
+    if (page_.has_scales) scale_by_token(scores[0], &KvPage::key_scales);
     const bool sees_all = visible(bundle, {queries.first, queries.first + 1}).end >= whole.end &&
                           visible(bundle, {queries.end - 1, queries.end}).first <= whole.first;
     for (int i = 0; i < queries.size() && !sees_all; ++i) {
@@ -156,6 +174,7 @@ class Attention {
     }
     alignas(64) std::byte weights[kMaxTileRows][kOperandRowBytes];
     product_.write_softmax(scores[0], queries.size(), whole.size(), weights[0], softmaxes);
+    if (page_.has_scales) scale_by_token(reinterpret_cast<float*>(weights), &KvPage::value_scales);
 
     for (int i = 0; i < count; ++i) {
       // Entries past the last visible one may never have been written.
@@ -181,6 +200,7 @@ class Attention {
   const Call& call_;
   const Routines& routines_;
   const ProductRoutines& product_;
+  float key_scale_ = 1, value_scale_ = 1;  // That all entries share.
 };
 
 class AttendKernel final : public Kernel {

@@ -13,6 +13,8 @@ namespace {
 struct Avx512 {
   using Floats [[gnu::vector_size(64)]] = float;
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
+  using Halves [[gnu::vector_size(32)]] = std::uint16_t;
+  using Bytes [[gnu::vector_size(16)]] = std::uint8_t;
   static constexpr int kAccumulators = 2 * kMaxTileRows;
   // GCC 12 warns, wrongly, of uninitialized values in the forms without a mask.
   static constexpr __mmask16 kAllLanes = 0xffff;
@@ -21,6 +23,12 @@ struct Avx512 {
   static Floats max(Floats a, Floats b) { return _mm512_maskz_max_ps(kAllLanes, a, b); }
   static Floats load_halves(const std::byte* address) {
     return _mm512_maskz_cvtph_ps(kAllLanes, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(address)));
+  }
+  static Words bytes_to_words(const std::byte* address) {
+    return __builtin_bit_cast(Words, _mm512_maskz_cvtepi8_epi32(kAllLanes, _mm_loadu_epi8(address)));
+  }
+  static Halves bytes_to_halves(const std::byte* address) {
+    return __builtin_bit_cast(Halves, _mm256_cvtepi8_epi16(_mm_loadu_epi8(address)));
   }
 };
 

@@ -131,7 +131,7 @@ class LinearKernel final : public Kernel {
 std::unique_ptr<Kernel> make_linear(const Graph& graph, const Node& node) {
   const auto* op = node.as<Linear>();
   if (!op || op->append || node.has_input(Linear::squares) || node.has_input(Linear::next_gain) ||
-      !graph.value(node.input(Linear::weight)).weight) {
+      node.has_input(Linear::x_scales) || !graph.value(node.input(Linear::weight)).weight) {
     return nullptr;
   }
   return std::make_unique<LinearKernel>(*op, graph.type(node.input(Linear::x)), graph.type(node.input(Linear::weight)));

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "backends/cpu/simd/panel.h"
+#include "core/quantized.h"
 
 namespace bolide::cpu::simd {
 namespace {
@@ -24,7 +25,8 @@ void read_panel_rows(const Constant& constant, std::int64_t panel, std::byte* ro
 }  // namespace
 
 Constant packed(const WeightPtr& weight, Packing packing) {
-  return {weight, packing, divide_up(weight->rows(), kPanelWidth) * panel_bytes(weight->dtype(), weight->columns())};
+  return {dequantized(weight), packing,
+          divide_up(weight->rows(), kPanelWidth) * panel_bytes(weight->dtype(), weight->columns())};
 }
 
 std::int64_t piece_count(const Constant& constant) { return divide_up(constant.weight->rows(), kPanelWidth); }

@@ -11,6 +11,7 @@ void copy_strided(std::byte* target, int target_stride, const std::byte* source,
     for (std::int64_t i = 0; i < count; ++i)
       std::memcpy(target + i * target_stride, source + i * source_stride, kBytes);
   };
+  if (element_bytes == 1) return copy.operator()<1>();
   element_bytes == 2 ? copy.operator()<2>() : copy.operator()<4>();
 }
 

@@ -1,7 +1,8 @@
 // The one layout that products read, for weights and for cached keys alike.
 //
 // A panel is kPanelWidth columns of a product's result. It is a series of steps along the depth, each with one unit for
-// every column: a float32, a float16, or two consecutive bfloat16 values, as the dot-product instruction wants them.
+// every column: a code, a float32, a float16, or two consecutive bfloat16 values, as the dot-product instruction wants
+// them.
 #pragma once
 
 #include <cstddef>
@@ -28,7 +29,7 @@ constexpr std::int64_t panel_bytes(DType dtype, std::int64_t depth) {
 void write_column(std::byte* panel, int column, const std::byte* values, DType dtype, std::int64_t depth);
 void read_column(const std::byte* panel, int column, std::byte* values, DType dtype, std::int64_t depth);
 
-// Copies `count` elements of 2 or 4 bytes, which lie the given numbers of bytes apart.
+// Copies `count` elements of 1, 2 or 4 bytes, which lie the given numbers of bytes apart.
 void copy_strided(std::byte* target, int target_stride, const std::byte* source, int source_stride, int element_bytes,
                   std::int64_t count);
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "backends/cpu/simd/panel.h"
+#include "core/format.h"
 #include "ops/activation.h"
 
 namespace bolide::cpu::simd {
@@ -19,6 +20,8 @@ namespace bolide::cpu::simd {
 // The rows of a product's left operand lie this far apart, so that one register addresses them all.
 inline constexpr int kOperandRowBytes = 1024;
 inline constexpr int kMaxTileRows = 12;
+// E4M3 is decoded as float16, whose exponent has a bias that is greater by 8.
+inline constexpr float kFp8Shortfall = 256;
 
 // sums[row][column] (+)= operand[row] . panel[column], for kPanelWidth columns, in the order of the depth.
 struct Tile {
@@ -80,11 +83,25 @@ struct NormRow {
   bool centered = false;
 };
 
+// One group of a Round. Outputs that are null are left out.
+struct RoundGroup {
+  const float* x;
+  std::int64_t count;
+  Code code;
+  float scale = 0;  // 0: from the largest magnitude.
+  float* y = nullptr;
+  std::byte* codes = nullptr;
+};
+
 // An output may be the same array as an input.
 struct Routines {
   std::array<ProductRoutines, 3> products;
+  // On panels of one byte a unit. The values of fp8 codes come out divided by kFp8Shortfall.
+  ProductRoutines int8_product, fp8_product;
   void (*finish)(const Epilogue&);
   void (*normalize)(const NormRow&);
+  // Returns the scale.
+  float (*round)(const RoundGroup&);
   void (*activate)(Activation, const float* x, float* y, std::int64_t count);
   void (*multiply)(const float* a, const float* b, float* y, std::int64_t count);
   // y = a * a_scale + b * b_scale

@@ -7,6 +7,7 @@
 #include "backends/cpu/simd/tactics.h"
 #include "ops/norm.h"
 #include "ops/pointwise.h"
+#include "ops/quantize.h"
 #include "ops/rows.h"
 
 namespace bolide::cpu::simd {
@@ -43,6 +44,17 @@ std::unique_ptr<Kernel> over_elements(const Type& type, Body body) {
     CpuDevice& device = CpuDevice::of(call);
     device.pool().for_ranges(type.elements(call.sizes), kGrainElements, [&](std::int64_t first, std::int64_t end) {
       body(device.routines(), call, first, end - first);
+    });
+  });
+}
+
+// Calls body(routines, call, row, width) on each row of a value of this type.
+template <class Body>
+std::unique_ptr<Kernel> over_rows(const Type& type, Body body) {
+  return kernel_from([rows = type.shape.front(), width = type.width(), body](const Call& call) {
+    CpuDevice& device = CpuDevice::of(call);
+    device.pool().for_ranges(rows.at(call.sizes), kGrainElements / width, [&](std::int64_t first, std::int64_t end) {
+      for (std::int64_t row = first; row < end; ++row) body(device.routines(), call, row, width);
     });
   });
 }
@@ -90,6 +102,32 @@ std::unique_ptr<Kernel> make_pointwise(const Graph& graph, const Node& node) {
     });
   }
   return nullptr;
+}
+
+std::unique_ptr<Kernel> make_round(const Graph& graph, const Node& node) {
+  if (!node.as<Round>()) return nullptr;
+  return over_rows(graph.type(node.input(0)), [how = node.as<Round>()->rounding](const Routines& routines,
+                                                                                 const Call& call, std::int64_t row,
+                                                                                 std::int64_t width) {
+    for (std::int64_t at = row * width, end = at + width, size = how.group ? how.group : width; at < end; at += size) {
+      routines.round({.x = call.input<float>(0) + at,
+                      .count = std::min(size, end - at),
+                      .code = how.code,
+                      .scale = how.scale,
+                      .y = call.output<float>() + at});
+    }
+  });
+}
+
+std::unique_ptr<Kernel> make_permute_columns(const Graph& graph, const Node& node) {
+  if (!node.as<PermuteColumns>()) return nullptr;
+  return over_rows(graph.type(node.input(PermuteColumns::x)),
+                   [](const Routines&, const Call& call, std::int64_t row, std::int64_t width) {
+                     const float* x = call.input<float>(PermuteColumns::x) + row * width;
+                     std::transform(call.input<std::int32_t>(PermuteColumns::order),
+                                    call.input<std::int32_t>(PermuteColumns::order) + width,
+                                    call.output<float>() + row * width, [x](std::int32_t column) { return x[column]; });
+                   });
 }
 
 }  // namespace bolide::cpu::simd

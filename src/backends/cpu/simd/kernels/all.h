@@ -10,6 +10,7 @@ template <class Isa>
 Routines routines_for() {
   Routines routines{.finish = Rows<Isa>::finish,
                     .normalize = Rows<Isa>::normalize,
+                    .round = Rows<Isa>::round,
                     .activate = Rows<Isa>::activate,
                     .multiply = Rows<Isa>::multiply,
                     .blend = Rows<Isa>::blend,
@@ -17,6 +18,8 @@ Routines routines_for() {
   routines.product(DType::f32) = Product<Isa, Widened<Isa, DType::f32>>::routines();
   routines.product(DType::f16) = Product<Isa, Widened<Isa, DType::f16>>::routines();
   routines.product(DType::bf16) = Product<Isa, Widened<Isa, DType::bf16>>::routines();
+  routines.int8_product = Product<Isa, ByteCodes<Isa, Code::int8>>::routines();
+  routines.fp8_product = Product<Isa, ByteCodes<Isa, Code::fp8>>::routines();
   return routines;
 }
 

@@ -9,6 +9,7 @@ template <class Isa>
 struct Rows {
   using V = Vector<Isa>;
   using Floats = typename V::Floats;
+  using Words = typename V::Words;
   static constexpr int kLanes = V::kLanes;
 
   static void finish(const Epilogue& shared) {
@@ -45,6 +46,22 @@ struct Rows {
     }
   }
 
+  static float round(const RoundGroup& shared) {
+    const auto [x, count, code, fixed_scale, y, codes] = shared;
+    const float scale = fixed_scale != 0 ? fixed_scale : peak_of(x, count) / reach_of(code);
+    for (std::int64_t i = 0; i < count; i += kLanes) {
+      const Floats values = nearest(code, V::load(x + i, count - i) / (scale != 0 ? scale : 1));
+      if (y) V::store(values * scale, y + i, count - i);
+      if (!codes) continue;
+      // Scaling down gives the exponent the bias of E4M3, and its subnormal numbers. A NaN is all ones.
+      const Words small = values == values ? V::bits_of(values * 0x1p-120f) : ~Words{};
+      const Words bits = code == Code::int8 ? V::bits_of(values + kRounder) : (small >> 20 & 0x7f) | small >> 31 << 7;
+      const auto bytes = __builtin_convertvector(bits, typename Isa::Bytes);
+      count - i < kLanes ? std::memcpy(codes + i, &bytes, count - i) : std::memcpy(codes + i, &bytes, kLanes);
+    }
+    return scale;
+  }
+
   static void activate(Activation activation, const float* x, float* y, std::int64_t count) {
     for (std::int64_t i = 0; i < count; i += kLanes) {
       V::store(V::activate(activation, V::load(x + i, count - i)), y + i, count - i);
@@ -71,6 +88,31 @@ struct Rows {
       V::store(a * cosine - b * sine, y + i, count);
       V::store(b * cosine + a * sine, y + pairs + i, count);
     }
+  }
+
+ private:
+  // Adding this leaves the nearest integer in the lowest bits.
+  static constexpr float kRounder = 0x1.8p23f;
+
+  // Magnitudes are compared as integers, among which a NaN is the greatest.
+  static float peak_of(const float* x, std::int64_t count) {
+    Words peaks{};
+    for (std::int64_t i = 0; i < count; i += kLanes) {
+      const Words sizes = V::bits_of(V::load(x + i, count - i)) & 0x7fffffff;
+      peaks = sizes > peaks ? sizes : peaks;
+    }
+    std::uint32_t peak = 0;
+    for (int lane = 0; lane < kLanes; ++lane) peak = peaks[lane] > peak ? peaks[lane] : peak;
+    return __builtin_bit_cast(float, peak);
+  }
+
+  // value_of(code_of(x))
+  static Floats nearest(Code code, Floats x) {
+    if (code == Code::int8) return (-Isa::max(-Isa::max(x, V::splat(-128)), V::splat(-127)) + kRounder) - kRounder;
+    const Words sign = V::bits_of(x) & 0x80000000;
+    const Floats size = -Isa::max(V::splat(-reach_of(Code::fp8)), V::floats_from(V::bits_of(x) | 0x80000000));
+    const Floats rounder = Isa::max(V::floats_from(V::bits_of(size) & 0x7f800000), V::splat(0x1p-6f)) * 0x1p20f;
+    return V::floats_from(V::bits_of((size + rounder) - rounder) | sign);
   }
 };
 

@@ -34,6 +34,19 @@ struct Widened {
   static void store_operand(Floats values, Operand* address) { V::store(values, address); }
 };
 
+template <class Isa, Code kCode>
+struct ByteCodes : Widened<Isa, DType::f32> {
+  static constexpr DType kType = DType::code;
+
+  static typename Isa::Floats weights(const std::byte* address, int /*pass*/) {
+    if constexpr (kCode == Code::int8) return Vector<Isa>::from_integers(Isa::bytes_to_words(address));
+    auto halves = Isa::bytes_to_halves(address) << 7 & 0xbf80;
+    // Only a NaN carries into the exponent's highest bit.
+    halves |= (halves + 0x80) & 0x4000;
+    return Isa::load_halves(reinterpret_cast<const std::byte*>(&halves));
+  }
+};
+
 template <class Isa, class Format>
 class Product {
  public:

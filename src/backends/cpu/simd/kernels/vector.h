@@ -1,11 +1,12 @@
 // Arithmetic on one vector of floats, in the compiler's vector types.
 //
 // An `Isa` is a type that is local to its source file, so that every template on it is too. It has:
-//   Floats, Words         vectors of float and std::uint32_t
+//   Floats, Words, Halves, Bytes   vectors of float and of unsigned integers, all with as many lanes
 //   kAccumulators         how many vectors a product may keep in registers
 //   fma(a, b, c)          a * b + c
 //   max(a, b)             a > b ? a : b
 //   load_halves(address)  widens one vector's worth of float16
+//   bytes_to_words(address), bytes_to_halves(address)   widen one vector's worth of signed bytes
 #pragma once
 
 #include "backends/cpu/simd/routines.h"
@@ -16,12 +17,16 @@ template <class Isa>
 struct Vector {
   using Floats = typename Isa::Floats;
   using Words = typename Isa::Words;
+  using Integers = decltype(Words{} < Words{});
   static constexpr int kLanes = sizeof(Floats) / sizeof(float);
 
   // Subtracting zero is exact, so it costs nothing.
   static Floats splat(float value) { return value - Floats{}; }
   static Floats floats_from(Words bits) { return __builtin_bit_cast(Floats, bits); }
   static Words bits_of(Floats values) { return __builtin_bit_cast(Words, values); }
+  static Floats from_integers(Words values) {
+    return __builtin_convertvector(__builtin_bit_cast(Integers, values), Floats);
+  }
 
   // Lanes from `count` on are zero.
   [[gnu::always_inline]] static Floats load(const void* source, std::int64_t count = kLanes) {

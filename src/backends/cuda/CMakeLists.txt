@@ -4,6 +4,7 @@ endif()
 
 bolide_module(cuda
   SOURCES device.cpp loader.cpp queue.cpp
+          tactics/quantize.cpp kernels/permute.cu kernels/prescale.cu
           tactics/attention.cpp tactics/linear.cpp tactics/linear_tiling.cpp tactics/rows.cpp tactics/tactics.cpp
           kernels/append_kv.cu kernels/attention_narrow.cu kernels/attention_plain.cu kernels/attention_plan.cu
           kernels/attention_wide.cu kernels/linear_narrow.cu kernels/linear_plain.cu kernels/linear_wide_bf16.cu

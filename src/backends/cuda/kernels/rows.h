@@ -5,6 +5,7 @@
 #include "backends/cuda/tile/kv_cache.h"
 #include "backends/cuda/tile/layout.h"
 #include "core/dtype.h"
+#include "core/format.h"
 #include "ops/activation.h"
 #include "ops/rotary_angle.h"
 #include "ops/step.h"
@@ -58,15 +59,31 @@ struct PointwiseProblem {
   void* out;
 };
 
+// Normalizes rows if there is a gain, and then rounds them if `rounds` (see Rounding). It does not do both with groups.
 struct NormProblem {
   DType dtype;
-  std::int64_t groups;
-  int width;  // Of a group.
+  std::int64_t rows;
+  int width;
   bool subtract_mean;
   float epsilon;
   const void* x;
   const float* gain;
   const float* bias;
+  void* out;
+
+  bool rounds = false;
+  Code code = Code::int8;
+  int group = 0;
+  float scale = 0;
+  float* scales = nullptr;  // If set, there are no groups: it gets each row's scale, and `out` the codes.
+};
+
+struct PermuteProblem {
+  DType dtype;
+  int rows;
+  int width;
+  const void* x;
+  const std::int32_t* order;
   void* out;
 };
 
@@ -113,6 +130,7 @@ void launch_problem(Queue& queue, const EmbedProblem& problem);
 void launch_problem(Queue& queue, const SelectProblem& problem);
 void launch_problem(Queue& queue, const PointwiseProblem& problem);
 void launch_problem(Queue& queue, const NormProblem& problem);
+void launch_problem(Queue& queue, const PermuteProblem& problem);
 void launch_problem(Queue& queue, const PrescaleProblem& problem);
 void launch_problem(Queue& queue, const AppendProblem& problem);
 void launch_problem(Queue& queue, const SampleProblem& problem);

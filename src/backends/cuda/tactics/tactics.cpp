@@ -19,6 +19,9 @@ const Target& target() {
       {"pointwise", make_pointwise},
       {"norm", make_norm},
       {"prescale", make_prescale},
+      {"round", make_round},
+      {"quantize", make_quantize},
+      {"permute_columns", make_permute_columns},
       {"sample", make_sample},
   };
   static constexpr Target kTarget{.name = "cuda", .tactics = kTactics, .page_size = kPageSize};

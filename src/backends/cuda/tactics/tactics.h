@@ -28,6 +28,9 @@ KernelPtr make_select_outputs(const Graph& graph, const Node& node);
 KernelPtr make_pointwise(const Graph& graph, const Node& node);
 KernelPtr make_norm(const Graph& graph, const Node& node);
 KernelPtr make_prescale(const Graph& graph, const Node& node);
+KernelPtr make_round(const Graph& graph, const Node& node);
+KernelPtr make_quantize(const Graph& graph, const Node& node);
+KernelPtr make_permute_columns(const Graph& graph, const Node& node);
 KernelPtr make_sample(const Graph& graph, const Node& node);
 
 inline Constant in_strips(WeightPtr weight) {

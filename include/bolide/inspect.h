@@ -21,6 +21,11 @@ struct DeviceInfo {
 struct ModelInfo {
   std::string architecture;
   std::string dtype;
+  // Those of the matrices, the commonest first: "int4/128+offsets", "bfloat16". The number after a slash is the size of
+  // a group that shares a scale.
+  std::vector<std::string> weight_formats;
+  std::vector<std::string> input_formats;  // What layers round their inputs to: "fp8/128", "int8 static".
+  std::string kv_cache_dtype;
   std::int64_t parameters = 0;
   std::int64_t vocabulary = 0;
   std::int64_t max_context = 0;  // The limit in force.

@@ -23,6 +23,12 @@ struct EngineOptions {
   std::string device = "auto";
   // "float32", "float16", "bfloat16", or "auto": the checkpoint's.
   std::string dtype = "auto";
+  // "fp8", "int8" or "int4": quantizes the layers' weights as they load. "none" leaves them as they are stored.
+  std::string quantize = "none";
+  // "fp8", "int8", or "auto": the model's dtype, unless the checkpoint names another.
+  std::string kv_cache_dtype = "auto";
+  // Packs bfloat16 weights into 12 bits where that pays. No result changes.
+  bool pack_weights = true;
   // Runs on random weights of the right shapes. The folder then needs only config.json; without a tokenizer, prompts
   // must be token ids, and each output token reads as its id.
   bool random_weights = false;

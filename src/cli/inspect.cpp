@@ -1,6 +1,6 @@
 #include "bolide/inspect.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.h"
 #include "cli/json_report.h"
@@ -19,6 +19,9 @@ std::string inspection_text(const std::string& name, const Inspection& inspectio
   if (!model.architecture.empty()) row("Architecture", model.architecture);
   if (model.parameters > 0) {
     row("Parameters", fmt::format("{:.1f} million in {}", static_cast<double>(model.parameters) / 1e6, model.dtype));
+    row("Weights", fmt::format("{}", fmt::join(model.weight_formats, ", ")));
+    if (!model.input_formats.empty()) row("Layer inputs", fmt::format("{}", fmt::join(model.input_formats, ", ")));
+    row("KV cache type", model.kv_cache_dtype);
     row("Vocabulary", fmt::format("{} tokens", model.vocabulary));
     row("Context", fmt::format("{} tokens", model.max_context));
   }

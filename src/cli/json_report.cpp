@@ -85,6 +85,9 @@ std::string inspection_json(const std::string& name, const Inspection& inspectio
                  {"problems", inspection.problems},
                  {"architecture", model.architecture},
                  {"dtype", model.dtype},
+                 {"weight_formats", model.weight_formats},
+                 {"input_formats", model.input_formats},
+                 {"kv_cache_dtype", model.kv_cache_dtype},
                  {"parameters", model.parameters},
                  {"vocabulary", model.vocabulary},
                  {"max_context", model.max_context},
@@ -99,7 +102,10 @@ std::string bench_json(const BenchReport& report) {
   if (report.url) json["url"] = *report.url;
   if (report.process) {
     json["device"] = report.process->device;
-    json["dtype"] = report.process->dtype;
+    json["dtype"] = report.process->model.dtype;
+    json["weight_formats"] = report.process->model.weight_formats;
+    json["input_formats"] = report.process->model.input_formats;
+    json["kv_cache_dtype"] = report.process->model.kv_cache_dtype;
     json["load_seconds"] = report.process->load_seconds;
     json["peak_resident_bytes"] = report.process->peak_resident_bytes;
   }

@@ -1,5 +1,6 @@
 #include "engine/load.h"
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <random>
@@ -9,6 +10,7 @@
 #include "engine/devices.h"
 #include "engine/sizing.h"
 #include "engine/source.h"
+#include "weights/quantized/layers.h"
 
 namespace bolide {
 namespace {
@@ -59,6 +61,11 @@ LoadedModel load(const EngineOptions& options) {
     checkpoint = phases.run("downloading", [&] { return Checkpoint::open(locate(options, /*with_weights=*/true)); });
   }
   const Model model = phases.run("building the graph", [&] { return build_for(*checkpoint, target, options); });
+  if (const QuantizedLayers* layers = checkpoint->quantized_layers();
+      layers &&
+      std::ranges::any_of(layers->scheme().rules, [](auto& rule) { return rule.layer && rule.layer->fp4_input; })) {
+    log(LogLevel::warning, "the checkpoint asks for 4-bit activations; they are not rounded, only the weights are FP4");
+  }
   Layout layout = phases.run("compiling", [&] { return plan_layout(model, target, device->info(), options); });
   if (!options.max_context && layout.max_context < model.max_context) {
     log(LogLevel::warning, "the context is limited to the {} tokens that the KV cache holds; the model allows {}",

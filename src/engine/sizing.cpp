@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "compiler/compile.h"
 #include "core/error.h"
+#include "core/quantized.h"
+#include "ops/linear.h"
+#include "ops/quantize.h"
 
 namespace bolide {
 namespace {
@@ -47,6 +51,29 @@ std::optional<DType> dtype_named(const std::string& name) {
   return std::nullopt;
 }
 
+std::optional<Format> weight_format_for(const EngineOptions& options) {
+  if (options.quantize == "none") return std::nullopt;
+  if (options.quantize == "fp8") return Format{Code::fp8};
+  if (options.quantize == "int8") return Format{Code::int8};
+  if (options.quantize == "int4") return Format{Code::int4, 128, true};
+  fail(ErrorCode::invalid_argument, "quantize should be none, fp8, int8 or int4, found \"{}\"", options.quantize);
+}
+
+std::optional<Code> cache_code_for(const EngineOptions& options) {
+  if (options.kv_cache_dtype == "auto") return std::nullopt;
+  if (options.kv_cache_dtype == "fp8") return Code::fp8;
+  if (options.kv_cache_dtype == "int8") return Code::int8;
+  fail(ErrorCode::invalid_argument, "the KV cache's dtype should be auto, fp8 or int8, found \"{}\"",
+       options.kv_cache_dtype);
+}
+
+std::vector<std::string> commonest_first(const std::map<std::string, std::int64_t>& counts) {
+  std::vector<std::string> names;
+  for (const auto& [name, count] : counts) names.push_back(name);
+  std::ranges::sort(names, {}, [&](const std::string& name) { return std::pair(-counts.at(name), name); });
+  return names;
+}
+
 void check_option(const char* name, std::optional<std::int64_t> value, std::int64_t most) {
   if (value && (*value < 1 || *value > most)) {
     fail(ErrorCode::invalid_argument, "{} should be from 1 to {}, found {}", name, most, *value);
@@ -73,6 +100,8 @@ void check_options(const EngineOptions& options) {
     fail(ErrorCode::invalid_argument, "the dtype should be auto, float32, float16 or bfloat16, found \"{}\"",
          options.dtype);
   }
+  weight_format_for(options);
+  cache_code_for(options);
   check_option("max_context", options.max_context, kMostTokens);
   check_option("kv_cache_tokens", options.kv_cache_tokens, kMostTokens);
   check_option("max_step_tokens", options.max_step_tokens, kMostRows);
@@ -89,13 +118,32 @@ DType dtype_for(const Checkpoint& checkpoint, const EngineOptions& options) {
 }
 
 Model build_for(const Checkpoint& checkpoint, const Target& target, const EngineOptions& options) {
-  return build_model(checkpoint,
-                     {.dtype = dtype_for(checkpoint, options), .float32_activations = target.float32_activations});
+  return build_model(checkpoint, {.dtype = dtype_for(checkpoint, options),
+                                  .float32_activations = target.float32_activations,
+                                  .quantize = weight_format_for(options),
+                                  .cache = cache_code_for(options)});
 }
 
 ModelInfo describe(const Model& model, DType dtype) {
+  const std::string plain(name_of(dtype));
+  std::map<std::string, std::int64_t> weights, inputs;
+  std::string cache = plain;
+  for (const Node& node : model.graph.nodes) {
+    if (node.as<Linear>()) {
+      const Weight& weight = *model.graph.value(node.input(Linear::weight)).weight;
+      weights[weight.format() ? to_string(*weight.format()) : plain] += weight.rows() * weight.columns();
+    } else if (const Round* round = node.as<Round>()) {
+      const Rounding& how = round->rounding;
+      ++inputs[to_string(Format{how.code, how.group}) + (how.scale != 0 ? " static" : "")];
+    } else if (const Attend* attend = node.as<Attend>(); attend && attend->state.coding) {
+      cache = to_string(Format{attend->state.coding->code});
+    }
+  }
   return {.architecture = model.architecture,
-          .dtype = std::string(name_of(dtype)),
+          .dtype = plain,
+          .weight_formats = commonest_first(weights),
+          .input_formats = commonest_first(inputs),
+          .kv_cache_dtype = cache,
           .parameters = model.parameters,
           .vocabulary = model.vocabulary,
           .max_context = model.max_context};
@@ -110,7 +158,7 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
   const Defaults defaults = defaults_for(device);
   const std::int64_t page_size = target.page_size, context_pages = divide_up(context, page_size);
   const StepLimits limits = limits_for(defaults, options, context_pages);
-  Program program = compile(model.graph, target, limits);
+  Program program = compile(model.graph, target, limits, {.twelve_bit_weights = options.pack_weights});
 
   const std::int64_t page_bytes = program.page_bytes();
   const std::int64_t fixed_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "ir/graph.h"
@@ -12,6 +13,8 @@ namespace bolide {
 struct ModelOptions {
   DType dtype = DType::f32;          // Of the matrices and the KV cache.
   bool float32_activations = false;  // Otherwise activations have `dtype` too.
+  std::optional<Format> quantize;    // The layers' matrices are rounded to this. Refused if they are quantized already.
+  std::optional<Code> cache;         // fp8 or int8. If unset, the checkpoint decides.
 };
 
 struct Model {

@@ -1,1 +1,2 @@
-bolide_module(nn SOURCES attention.cpp layers.cpp network.cpp rotary.cpp scope.cpp USES bolide_ops bolide_weights)
+bolide_module(nn SOURCES attention.cpp layers.cpp network.cpp projection.cpp rotary.cpp scope.cpp
+  USES bolide_ops bolide_weights)

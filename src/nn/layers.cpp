@@ -4,9 +4,9 @@
 
 #include "core/error.h"
 #include "core/log.h"
-#include "ops/linear.h"
 #include "ops/norm.h"
 #include "ops/pointwise.h"
+#include "weights/quantized/nearest.h"
 #include "weights/recipes.h"
 
 namespace bolide::nn {
@@ -29,18 +29,15 @@ ValueId constant_for(const Value& x, const WeightPtr& weight) {
   return weight ? x.network().graph().constant(weight) : kNoValue;
 }
 
-struct LinearWeights {
-  WeightPtr weight;
-  WeightPtr bias;  // May be null.
-};
-
-LinearWeights take_linear(const Scope& scope, std::int64_t in, std::int64_t out, LinearOptions options) {
-  return {options.transposed ? transposed(scope.matrix("weight", in, out)) : scope.matrix("weight", out, in),
-          options.bias ? scope.vector("bias", out) : nullptr};
-}
-
-Value apply_linear(const Scope& scope, const Value& x, const LinearWeights& weights, DType result) {
-  return x.then(Linear(result), {constant_for(x, weights.weight), constant_for(x, weights.bias)}, scope.path());
+Projection take_linear(const Scope& scope, std::int64_t in, std::int64_t out, LinearOptions options) {
+  auto layer = take_quantized(scope, {out, in, options.transposed ? LayerKind::conv1d : LayerKind::linear});
+  if (!layer) {
+    WeightPtr weight =
+        options.transposed ? transposed(scope.matrix("weight", in, out)) : scope.matrix("weight", out, in);
+    if (const auto& format = scope.network().precision().quantize) weight = rounded_to_nearest(weight, *format);
+    layer = {.weight = weight};
+  }
+  return {std::move(*layer), options.bias ? scope.vector("bias", out) : nullptr};
 }
 
 }  // namespace
@@ -73,12 +70,12 @@ Value embed(const Scope& scope, const Value& indexes, const WeightPtr& table) {
 }
 
 Value linear(const Scope& scope, const Value& x, std::int64_t width, LinearOptions options) {
-  return apply_linear(scope, x, take_linear(scope, x.width(), width, options), scope.network().precision().activations);
+  return project(scope, x, take_linear(scope, x.width(), width, options), scope.network().precision().activations);
 }
 
 std::vector<Value> split_linear(const Scope& scope, const Value& x, const std::vector<std::string_view>& parts,
                                 std::int64_t part_width, LinearOptions options) {
-  const LinearWeights whole = take_linear(scope, x.width(), std::ssize(parts) * part_width, options);
+  const Projection whole = take_linear(scope, x.width(), std::ssize(parts) * part_width, options);
   std::vector<Value> results;
   for (const std::string_view name : parts) {
     const Scope part = scope / name;
@@ -86,8 +83,9 @@ std::vector<Value> split_linear(const Scope& scope, const Value& x, const std::v
       return source ? join_rows((part / kind).path(), {{source, std::ssize(results) * part_width, part_width}})
                     : nullptr;
     };
-    results.push_back(apply_linear(part, x, {slice(whole.weight, "weight"), slice(whole.bias, "bias")},
-                                   scope.network().precision().activations));
+    Projection own{whole.layer, slice(whole.bias, "bias")};
+    own.layer.weight = slice(whole.layer.weight, "weight");
+    results.push_back(project(part, x, own, scope.network().precision().activations));
   }
   return results;
 }
@@ -109,31 +107,40 @@ Value layer_norm(const Scope& scope, const Value& x, float epsilon) {
 }
 
 TokenTables token_tables(const Scope& embedding, const Scope& head, TokenTableOptions options) {
-  const auto take = [&](const Scope& scope) { return scope.matrix("weight", options.vocabulary, options.width); };
+  const auto take = [&](const Scope& scope, LayerKind kind) {
+    auto layer = take_quantized(scope, {options.vocabulary, options.width, kind});
+    return layer ? *layer : QuantizedLayer{.weight = scope.matrix("weight", options.vocabulary, options.width)};
+  };
+  const auto take_head = [&] { return Projection{take(head, LayerKind::linear)}; };
+  const auto take_table = [&](const Scope& scope) {
+    const QuantizedLayer layer = take(scope, LayerKind::embedding);
+    if (!layer.order.empty()) fail(ErrorCode::unsupported, "{} cannot be looked up in act-order", scope.path());
+    return layer.weight;
+  };
+  const auto stores_codes = [](const Scope& scope) { return scope.stores("weight_scale") || scope.stores("qweight"); };
   const std::string head_name = (head / "weight").path();
-  if (!options.tied) {
-    if (embedding.stores("weight") && !head.stores("weight")) {
+  if (!options.tied || stores_codes(head)) {
+    if (embedding.stores("weight") && !head.stores("weight") && !stores_codes(head)) {
       fail(ErrorCode::corrupt, "the checkpoint lacks {}, which it needs because tie_word_embeddings is false",
            head_name);
     }
-    return {take(embedding), take(head)};
+    return {take_table(embedding), take_head()};
   }
+  if (stores_codes(embedding) && head.stores("weight")) return {take_table(embedding), take_head()};
 
-  const WeightPtr table = take(head.stores("weight") && !embedding.stores("weight") ? head : embedding);
+  const WeightPtr table = take_table(head.stores("weight") && !embedding.stores("weight") ? head : embedding);
   if (head.stores("weight") && embedding.stores("weight")) {
     const WeightPtr copy = head.network().checkpoint().weight(head_name, table->shape());
     if (!same_values(*table, *converted(copy, table->dtype()))) {
       log(LogLevel::warning, "tie_word_embeddings is true, but {} differs from {}; both are used", head_name,
           table->name());
-      return {table, take(head)};
+      return {table, take_head()};
     }
     head.ignore("weight");
   }
-  return {table, table};
+  return {table, {{.weight = table}}};
 }
 
-Value logits(const Scope& scope, const Value& x, const WeightPtr& table) {
-  return apply_linear(scope, x, {.weight = table}, DType::f32);
-}
+Value logits(const Scope& scope, const Value& x, const Projection& head) { return project(scope, x, head, DType::f32); }
 
 }  // namespace bolide::nn

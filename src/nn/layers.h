@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nn/projection.h"
 #include "nn/scope.h"
 #include "ops/activation.h"
 #include "weights/config.h"
@@ -48,13 +49,13 @@ struct TokenTableOptions {
 
 struct TokenTables {
   WeightPtr embedding;
-  WeightPtr head;
+  Projection head;
 };
 
 // Tied tables are one weight, stored under either name. As in transformers, two stored tables that differ stay apart.
 TokenTables token_tables(const Scope& embedding, const Scope& head, TokenTableOptions options);
 
 // In float32, whatever the activations' type.
-Value logits(const Scope& scope, const Value& x, const WeightPtr& table);
+Value logits(const Scope& scope, const Value& x, const Projection& head);
 
 }  // namespace bolide::nn

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/quantized.h"
 #include "ops/rotary.h"
 
 namespace bolide::nn {
@@ -25,12 +26,20 @@ void refuse_unused(const std::vector<std::string>& names) {
 }  // namespace
 
 Network::Network(const Checkpoint& checkpoint, Precision precision) : checkpoint_(checkpoint), precision_(precision) {
+  if (precision.quantize && checkpoint.quantized_layers()) {
+    fail(ErrorCode::invalid_argument, "cannot quantize to {}: the checkpoint is already quantized",
+         to_string(*precision.quantize));
+  }
   graph_.add(Expand(), {}, "step");
 }
 
 WeightPtr Network::take(const std::string& name, const std::vector<std::int64_t>& shape, DType dtype) {
   WeightPtr weight = checkpoint_.weight(name, shape);
   if (!accounted_.insert(name).second) fail(ErrorCode::internal, "the model takes {} twice", name);
+  return take(std::move(weight), dtype);
+}
+
+WeightPtr Network::take(WeightPtr weight, DType dtype) {
   facts_.parameters += weight->rows() * weight->columns();
   return converted(std::move(weight), dtype);
 }
@@ -59,6 +68,19 @@ ValueId Network::attention_plan(const AttentionShape& shape) {
   }
   plans_.push_back(graph_.make(std::make_shared<PlanAttention>(shape), {}, numbered("attention_plan", plans_.size())));
   return plans_.back().outputs.front();
+}
+
+StateSpec Network::new_state(const std::string& path, const AttentionShape& shape) {
+  const QuantizedLayers* layers = checkpoint_.quantized_layers();
+  const CacheScales scales = layers ? layers->cache_scales(path) : CacheScales{};
+  accounted_.insert(scales.tensors.begin(), scales.tensors.end());
+  StateSpec state{states_++, shape, precision_.weights};
+  if (precision_.cache == Code::int8) {
+    state.coding = {.code = Code::int8};
+  } else if (precision_.cache || (layers && layers->scheme().fp8_cache)) {
+    state.coding = {Code::fp8, scales.key, scales.value};
+  }
+  return state;
 }
 
 Graph Network::finish(ValueId logits) {

@@ -6,6 +6,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -15,12 +17,15 @@
 #include "ops/rotary_angle.h"
 #include "ops/rows.h"
 #include "weights/checkpoint.h"
+#include "weights/quantized/layers.h"
 
 namespace bolide::nn {
 
 struct Precision {
   DType weights = DType::f32;  // Of matrices and of the KV cache. Gains and biases are always float32.
   DType activations = DType::f32;
+  std::optional<Format> quantize;  // The layers' matrices are rounded to this.
+  std::optional<Code> cache;       // If unset, the checkpoint decides.
 };
 
 // What is learnt about a model as its graph is written. See Model.
@@ -43,6 +48,7 @@ class Network {
 
   // Counts the tensor as used, and its elements as parameters. Each tensor is taken once.
   WeightPtr take(const std::string& name, const std::vector<std::int64_t>& shape, DType dtype);
+  WeightPtr take(WeightPtr weight, DType dtype);
   // Lets the checkpoint store a tensor that the model does not need.
   void ignore(const std::string& name) { accounted_.insert(name); }
   void limit_context(std::int64_t tokens);
@@ -51,7 +57,10 @@ class Network {
   // Equal arguments give the same value.
   ValueId rotations(const std::vector<float>& frequencies, const RotaryScaling& scaling);
   ValueId attention_plan(const AttentionShape& shape);
-  StateSpec new_state(const AttentionShape& shape) { return {states_++, shape, precision_.weights}; }
+  // For the attention at this path.
+  StateSpec new_state(const std::string& path, const AttentionShape& shape);
+  // Values by the value that they come from and a key that says how, for making each only once.
+  std::map<std::pair<ValueId, std::string>, ValueId>& derived_values() { return derived_values_; }
 
   // Fails if the checkpoint stores tensors that were neither taken nor ignored.
   Graph finish(ValueId logits);
@@ -70,6 +79,7 @@ class Network {
   std::set<std::string> accounted_;
   std::vector<RotationsNode> rotations_;
   std::vector<Node> plans_;
+  std::map<std::pair<ValueId, std::string>, ValueId> derived_values_;
   int states_ = 0;
 };
 

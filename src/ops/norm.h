@@ -19,7 +19,8 @@ struct Norm final : Op {
 };
 
 // The half of an RMS norm that needs no whole row: x * gain, and partial sums of x squared, with room for one for each
-// kColumns columns. The Linear that follows divides its result by the root mean square. Only the compiler makes this.
+// kColumns columns. The Linear that follows divides its result by the root mean square. A layer whose input is
+// scaled by column uses the first output alone.
 struct Prescale final : Op {
   enum Input { x, gain };
   enum Output { scaled, squares };

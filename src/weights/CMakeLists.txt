@@ -1,7 +1,11 @@
 bolide_module(weights
   SOURCES checkpoint.cpp config.cpp generation_config.cpp random_tensors.cpp recipes.cpp safetensors.cpp
           safetensors_header.cpp
-  USES bolide_core)
+          quantized/compressed_tensors.cpp quantized/nearest.cpp quantized/pattern.cpp quantized/random_layers.cpp
+          quantized/scheme.cpp quantized/settings.cpp
+  USES bolide_core PkgConfig::pcre2)
+# Without this, GCC vectorizes only loops of a known length.
+target_compile_options(bolide_weights PRIVATE -ftree-vectorize)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/hub/CMakeLists.txt)
   add_subdirectory(hub)

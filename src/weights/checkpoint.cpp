@@ -1,19 +1,11 @@
 #include "weights/checkpoint.h"
 
 #include "core/error.h"
-#include "weights/folder.h"
+#include "weights/quantized/layers.h"
 #include "weights/tensors.h"
 
 namespace bolide {
 namespace {
-
-void refuse_quantization(const Config& config, std::string_view key) {
-  const std::optional<Config> settings = config.object(key);
-  if (!settings) return;
-  const std::string method = settings->text("quant_method").value_or(settings->text("quant_algo").value_or("unnamed"));
-  fail(ErrorCode::unsupported, "{} describes quantized weights ({}); only float32, float16 and bfloat16 are supported",
-       config.describe(key), method);
-}
 
 std::optional<DType> declared_dtype(const Config& config) {
   const std::string_view key = config.has("dtype") ? "dtype" : "torch_dtype";
@@ -28,16 +20,13 @@ std::optional<DType> declared_dtype(const Config& config) {
 }  // namespace
 
 Checkpoint::Checkpoint(const std::filesystem::path& folder)
-    : config_(Config::read(folder / "config.json")), generation_(read_generation_config(folder, config_)) {
-  refuse_quantization(config_, "quantization_config");
-  // NVIDIA's Model Optimizer keeps its settings in a file of their own.
-  if (const auto file = folder / "hf_quant_config.json"; is_listed(file)) {
-    refuse_quantization(Config::read(file), "quantization");
-  }
-}
+    : config_(Config::read(folder / "config.json")), generation_(read_generation_config(folder, config_)) {}
 
 Checkpoint Checkpoint::open(const std::filesystem::path& folder) {
   Checkpoint checkpoint(folder);
+  if (read_scheme(folder, checkpoint.config_)) {
+    fail(ErrorCode::unsupported, "{} holds quantized weights, which run only as random ones", folder.string());
+  }
   checkpoint.tensors_ = open_safetensors(folder);
   checkpoint.dtype_ = declared_dtype(checkpoint.config_).value_or(checkpoint.tensors_->main_dtype());
   return checkpoint;
@@ -45,9 +34,13 @@ Checkpoint Checkpoint::open(const std::filesystem::path& folder) {
 
 Checkpoint Checkpoint::random(const std::filesystem::path& folder) {
   Checkpoint checkpoint(folder);
-  const double deviation = checkpoint.config_.number("initializer_range", {.min = 0}).value_or(0);
+  const double range = checkpoint.config_.number("initializer_range", {.min = 0}).value_or(0);
+  const float deviation = range > 0 ? static_cast<float>(range) : 0.02f;
   checkpoint.dtype_ = declared_dtype(checkpoint.config_).value_or(DType::f32);
-  checkpoint.tensors_ = random_tensors(checkpoint.dtype_, deviation > 0 ? static_cast<float>(deviation) : 0.02f);
+  checkpoint.tensors_ = random_tensors(checkpoint.dtype_, deviation);
+  if (auto scheme = read_scheme(folder, checkpoint.config_)) {
+    checkpoint.layers_ = random_layers(std::move(*scheme), checkpoint.dtype_, deviation);
+  }
   return checkpoint;
 }
 

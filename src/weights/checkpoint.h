@@ -14,12 +14,13 @@
 
 namespace bolide {
 
+class QuantizedLayers;
 class Tensors;
 
 class Checkpoint {
  public:
   // Reads and checks the safetensors headers. Fails with `not_found` if the folder has no weights, and, like random(),
-  // with `unsupported` if they are quantized.
+  // with `unsupported` if they are quantized in a way that cannot be honoured.
   static Checkpoint open(const std::filesystem::path& folder);
   // Needs only config.json, and makes up every tensor that is asked for. The same name gives the same values.
   static Checkpoint random(const std::filesystem::path& folder);
@@ -34,6 +35,8 @@ class Checkpoint {
   std::vector<std::string> stored_names() const;
   // In its stored type. Fails unless the tensor is there, with this shape and a floating-point type.
   WeightPtr weight(const std::string& name, const std::vector<std::int64_t>& shape) const;
+  // Null unless the settings name a quantization scheme.
+  const QuantizedLayers* quantized_layers() const { return layers_.get(); }
 
  private:
   explicit Checkpoint(const std::filesystem::path& folder);
@@ -42,6 +45,7 @@ class Checkpoint {
   GenerationConfig generation_;
   DType dtype_ = DType::f32;
   std::shared_ptr<const Tensors> tensors_;
+  std::shared_ptr<const QuantizedLayers> layers_;
 };
 
 }  // namespace bolide

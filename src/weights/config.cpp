@@ -57,7 +57,17 @@ bool Config::equals(std::string_view key, std::string_view json) const {
   return has(key) && *find(key) == parse_json(json, key, ErrorCode::internal);
 }
 
+bool Config::is_object(std::string_view key) const { return has(key) && find(key)->is_object(); }
+
 bool Config::empty() const { return json_->empty(); }
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> result;
+  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) {
+    if (!value.is_null()) result.push_back(key);
+  }
+  return result;
+}
 
 void Config::reject(std::string_view key, std::string_view expected) const {
   const std::string found = has(key) ? find(key)->dump(-1, ' ', /*ensure_ascii=*/true) : "nothing";

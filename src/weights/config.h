@@ -36,7 +36,9 @@ class Config {
   bool is_null(std::string_view key) const;
   // Whether the key has the value that `json` spells.
   bool equals(std::string_view key, std::string_view json) const;
+  bool is_object(std::string_view key) const;
   bool empty() const;
+  std::vector<std::string> keys() const;
 
   std::optional<int> integer(std::string_view key, IntegerRange range = {}) const;
   std::optional<double> number(std::string_view key, NumberRange range = {}) const;

@@ -51,10 +51,8 @@ def test_public_configs_build_or_are_refused_by_name(binaries, public_data):
     built = refused = 0
     for file in sorted(public_data.glob("model-configs/*/config.json")):
         config = json.loads(file.read_text())
-        if "quantization_config" in config:
-            cause = "quantization_config"
-        elif file.with_name("hf_quant_config.json").exists():
-            cause = "hf_quant_config.json"
+        if config.get("quantization_config", {}).get("quant_method") == "mxfp4":
+            cause = "quant_method is mxfp4"
         elif config["model_type"] not in FAMILIES:
             cause = config.get("architectures", [config["model_type"]])[0] + " is not supported"
         else:

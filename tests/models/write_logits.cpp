@@ -50,6 +50,10 @@ EngineOptions parse_options(const Config& json) {
   return {.model = json.text("model").value(),
           .device = json.text("device").value(),
           .dtype = json.text("dtype").value_or("auto"),
+          .quantize = json.text("quantize").value_or("none"),
+          .kv_cache_dtype = json.text("kv_cache_dtype").value_or("auto"),
+          .pack_weights = json.flag("pack_weights").value_or(true),
+          .random_weights = json.flag("random_weights").value_or(false),
           .max_context = json.integer("max_context"),
           .kv_cache_tokens = json.integer("kv_cache_tokens"),
           .max_step_tokens = json.integer("max_step_tokens")};

@@ -39,7 +39,7 @@ TEST(Network, SharesRotationsAndPlansAndPutsThemFirst) {
     const Heads h = rotate(heads(linear(layer / "in", x, 16, {.bias = true}), 8));
     x = attend(layer, h, h, h, {.window = layer.index % 2 * 5});
   }
-  const Graph graph = network.finish(logits(root / "head", root.output_rows(x), table).id());
+  const Graph graph = network.finish(logits(root / "head", root.output_rows(x), {{table}}).id());
 
   std::vector<std::string> lines;
   for (const Node& node : graph.nodes) lines.push_back(node.op->name());
@@ -62,7 +62,7 @@ TEST(Network, NamesTensorsThatNothingUsed) {
   const Scope root(network);
   const WeightPtr table = root.matrix("table", 2, 2);
   root.ignore("buffer");
-  const Value result = logits(root, root.output_rows(embed(root, root.tokens(), table)), table);
+  const Value result = logits(root, root.output_rows(embed(root, root.tokens(), table)), {{table}});
   EXPECT_TRUE(fails(ErrorCode::corrupt, "does not use: extra.scale", [&] { network.finish(result.id()); }));
 }
 
@@ -71,8 +71,8 @@ TEST(TokenTables, AreOneWeightOnlyIfTiedAndNotStoredApart) {
     const Checkpoint checkpoint = checkpoint_of(tensors);
     Network network(checkpoint, {DType::bf16, DType::bf16});
     const TokenTables tables = token_tables(Scope(network) / "in", Scope(network) / "out", {2, 2, tied});
-    EXPECT_EQ(network.facts().parameters, tables.embedding == tables.head ? 4 : 8);
-    return tables.embedding == tables.head;
+    EXPECT_EQ(network.facts().parameters, tables.embedding == tables.head.layer.weight ? 4 : 8);
+    return tables.embedding == tables.head.layer.weight;
   };
   EXPECT_TRUE(shared(true, {{"in.weight", 1}}));
   EXPECT_TRUE(shared(true, {{"out.weight", 1}}));

@@ -132,13 +132,13 @@ TEST(Checkpoint, FollowsItsIndexOfShards) {
   }
 }
 
-TEST(Checkpoint, RefusesQuantizationBeforeLookingForWeights) {
-  const ModelFolder folder(R"({"quantization_config": {"quant_method": "gptq"}})");
+TEST(Checkpoint, RefusesAnUnknownSchemeBeforeLookingForWeights) {
+  const ModelFolder folder(R"({"quantization_config": {"quant_method": "bitsandbytes"}})");
   const auto open = [&] { Checkpoint::open(folder.path()); };
-  EXPECT_TRUE(fails(ErrorCode::unsupported, "quantization_config describes quantized weights (gptq)", open));
+  EXPECT_TRUE(fails(ErrorCode::unsupported, "quantization_config.quant_method is bitsandbytes", open));
   folder.write("config.json", "{}");
-  folder.write("hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})");
-  EXPECT_TRUE(fails(ErrorCode::unsupported, "(FP8)", open));
+  folder.write("hf_quant_config.json", R"({"quantization": {"quant_algo": "W4A8_AWQ"}})");
+  EXPECT_TRUE(fails(ErrorCode::unsupported, "quant_algo is W4A8_AWQ", open));
 }
 
 }  // namespace

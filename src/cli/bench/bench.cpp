@@ -30,7 +30,7 @@ int run_bench(const BenchOptions& options) {
     const Clock::time_point start = Clock::now();
     engine.emplace(options.engine);
     report.process = {.device = engine->memory_plan().device.name,
-                      .dtype = engine->model().dtype,
+                      .model = engine->model(),
                       .load_seconds = std::chrono::duration<double>(Clock::now() - start).count()};
   }
   show(heading_text(report));

@@ -12,11 +12,23 @@ std::string spread_row(std::string_view label, const std::optional<Spread>& spre
   return fmt::format("  {:<26}{:12.3f}{:12.3f}{:12.3f}\n", label, spread->mean, spread->median, spread->p99);
 }
 
+// "bfloat16 with fp8 weights, fp8 static inputs"
+std::string formats_text(const ModelInfo& model) {
+  std::string text;
+  const auto add = [&](const std::string& format, std::string_view what) {
+    if (format != model.dtype) text += fmt::format("{} {} {}", text.empty() ? " with" : ",", format, what);
+  };
+  for (const std::string& format : model.weight_formats) add(format, "weights");
+  for (const std::string& format : model.input_formats) add(format, "inputs");
+  add(model.kv_cache_dtype, "KV cache");
+  return model.dtype + text;
+}
+
 }  // namespace
 
 std::string heading_text(const BenchReport& report) {
   if (report.url) return fmt::format("{} at {}\n", report.model, *report.url);
-  return fmt::format("{} in {} on {}, loaded in {:.2f} s\n", report.model, report.process->dtype,
+  return fmt::format("{} in {} on {}, loaded in {:.2f} s\n", report.model, formats_text(report.process->model),
                      report.process->device, report.process->load_seconds);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bolide/inspect.h"
 #include "cli/bench/step.h"
 #include "cli/bench/workload.h"
 
@@ -13,7 +14,7 @@ namespace bolide::cli {
 
 struct ProcessFacts {
   std::string device;
-  std::string dtype;
+  ModelInfo model;
   double load_seconds = 0;
   std::int64_t peak_resident_bytes = 0;
 };

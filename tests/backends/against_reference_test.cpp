@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "backends/cases.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/devices.h"
@@ -46,6 +48,13 @@ class Oracle {
   Trace trace_;
 };
 
+// The share of values that flip is their error over the step. A few flip however exact they are: the scale of int8
+// puts a negative peak right between two codes.
+Slack slack_for(const Flips& flips, DType dtype) {
+  const double typical = 0.5 * std::sqrt(flips.step * flips.inexactness * roundoff_of(dtype)) + flips.step / 32;
+  return {.worst = flips.step + 8 * typical, .typical = typical};
+}
+
 void check(const Case& test, DType dtype, Device& device, DType activations, const Oracle& oracle) {
   constexpr int kMostReports = 2;
   Graph graph = graph_of(test, dtype, activations);
@@ -60,8 +69,8 @@ void check(const Case& test, DType dtype, Device& device, DType activations, con
   for (std::size_t step = 0; step < trace.steps.size(); ++step) {
     for (std::size_t result = 0; result < trace.steps[step].size(); ++result) {
       const Matrix& got = trace.steps[step][result];
-      const std::string report =
-          mismatch(got, oracle.wanted(step, result, got.rows), test.amplification * roundoff_of(dtype));
+      const std::string report = mismatch(got, oracle.wanted(step, result, got.rows),
+                                          test.amplification * roundoff_of(dtype), slack_for(test.flips, dtype));
       (report.empty() ? passed : failed) += fmt::format(" {}", got.rows.size());
       if (!report.empty() && ++report_count <= kMostReports) {
         reports += fmt::format("\n  step {} ({} spans): {}", step, test.scenario.steps[step].size(), report);
@@ -76,7 +85,7 @@ void check(const Case& test, DType dtype, Device& device, DType activations, con
 
 void register_cases(Processor processor, const std::vector<std::string>& devices) {
   const auto oracle = std::make_shared<std::optional<Oracle>>();
-  for (const auto make_cases : {row_cases, attention_cases}) {
+  for (const auto make_cases : {row_cases, attention_cases, quantized_cases, rounded_cases}) {
     for (Case& made : make_cases(processor)) {
       const auto test = std::make_shared<const Case>(std::move(made));
       for (const auto& [label, dtype] : kFloatTypes) {

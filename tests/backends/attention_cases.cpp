@@ -21,21 +21,6 @@ std::vector<Chunk> joined(std::vector<Chunk> chunks, const std::vector<Chunk>& m
   return chunks;
 }
 
-// Prompt chunks at unaligned positions beside decoding rows. Lengths lie on both sides of page and window edges.
-Scenario mixed_steps(int streams) {
-  return {{{{0, 1}},
-           {{0, 1}},
-           {{1, 15, 0}, {2, 16, 0}, {3, 17, 0}},
-           {{0, 1}, {1, 1}, {2, 1}, {3, 40}},
-           {{3, 75, 0}},
-           joined({{3, 2, 2}}, each_of(4, streams - 4, [](int sequence) { return 1 + sequence * 7 % 11; })),
-           decoding(0, streams),
-           joined(decoding(0, 2), {{2, 131}, {3, 5, 5}, {4, 1}}),
-           decoding(0, 3),
-           decoding(2, 1),
-           decoding(0, streams)}};
-}
-
 // One sequence grows to `length`. It is decoded at several lengths, alone and beside short ones.
 Scenario long_context(int length) {
   constexpr int kChunk = 509;
@@ -63,11 +48,28 @@ std::string name_of(const AttentionOptions& options) {
 
 }  // namespace
 
+Scenario mixed_steps(int streams) {
+  return {{{{0, 1}},
+           {{0, 1}},
+           {{1, 15, 0}, {2, 16, 0}, {3, 17, 0}},
+           {{0, 1}, {1, 1}, {2, 1}, {3, 40}},
+           {{3, 75, 0}},
+           joined({{3, 2, 2}}, each_of(4, streams - 4, [](int sequence) { return 1 + sequence * 7 % 11; })),
+           decoding(0, streams),
+           joined(decoding(0, 2), {{2, 131}, {3, 5, 5}, {4, 1}}),
+           decoding(0, 3),
+           decoding(2, 1),
+           decoding(0, streams)}};
+}
+
 std::vector<Case> attention_cases(Processor processor) {
   const bool on_gpu = processor == Processor::gpu;
   std::vector<Case> cases;
   const auto add = [&](const char* kind, const Scenario& scenario, const AttentionOptions& options) {
-    cases.push_back({.name = fmt::format("attention_{}_{}", kind, name_of(options)),
+    const char* family = !options.coding                     ? "attention"
+                         : options.coding->code == Code::fp8 ? "coded_cache_fp8"
+                                                             : "coded_cache_int8";
+    cases.push_back({.name = fmt::format("{}_{}_{}", family, kind, name_of(options)),
                      .build =
                          [options](RandomGraph& g) {
                            const ValueId x = g.input(64);
@@ -76,7 +78,8 @@ std::vector<Case> attention_cases(Processor processor) {
                            g.sample(g.logits(g.outputs_of(x)));
                          },
                      .scenario = scenario,
-                     .amplification = 24});
+                     .amplification = 24,
+                     .flips = options.coding ? Flips::of(options.coding->code, 2) : Flips{}});
   };
   // Heads, key heads, head size, window.
   const AttentionOptions assorted[] = {
@@ -108,6 +111,21 @@ std::vector<Case> attention_cases(Processor processor) {
   } else {
     add("mixed", mixed_steps(5), {.shape = {2, 1, 256, 0}, .rotate = true});
     add("mixed", mixed_steps(5), {.shape = {2, 2, 6, 1}, .rotate = true});
+  }
+
+  // The values' scale is so small that the largest of them saturate.
+  for (const CacheCoding coding : {CacheCoding{Code::fp8, 0.037f, 0.0061f}, CacheCoding{Code::int8}}) {
+    const Scenario mixed = mixed_steps(on_gpu ? 40 : 7);
+    add("mixed", mixed, {.shape = {2, 2, 64, 0}, .bias = true, .coding = coding});
+    add("mixed", mixed, {.shape = {4, 1, 128, 0}, .rotate = true, .coding = coding});
+    add("mixed", mixed, {.shape = {3, 1, 80, 100}, .rotate = true, .head_norms = true, .coding = coding});
+    add("long", long_context(on_gpu ? 1500 : 600), {.shape = {2, 1, 64, 0}, .rotate = true, .coding = coding});
+    if (!on_gpu) continue;
+    add("mixed", mixed, {.shape = {16, 4, 128, 0}, .rotate = true, .coding = coding});
+    add("mixed", mixed, {.shape = {6, 3, 64, 16}, .rotate = true, .head_norms = true, .coding = coding});
+    add("mixed", mixed, {.shape = {4, 2, 80, 0}, .bias = true, .rotate = true, .coding = coding});
+    add("crowd", crowd(), {.shape = {4, 2, 128, 0}, .rotate = true, .coding = coding});
+    add("long", long_context(2100), {.shape = {4, 1, 128, 0}, .rotate = true, .coding = coding});
   }
 
   const std::pair<const char*, AttentionOptions> models[] = {

@@ -6,27 +6,16 @@
 namespace bolide::test {
 namespace {
 
-struct ProductShape {
-  int in, out;
-};
-
-struct ProductForm {
-  std::string name;
-  std::function<ValueId(RandomGraph&, ProductShape)> build;
-  std::vector<std::vector<ProductShape>> shapes;
-  double amplification = 6;
-  bool on_outputs = false;
-};
-
 constexpr std::pair<const char*, Activation> kActivations[] = {{"silu", Activation::silu},
                                                                {"gelu", Activation::gelu},
                                                                {"gelu_tanh", Activation::gelu_tanh},
                                                                {"relu", Activation::relu}};
 
-// With `on_outputs` the counts are of outputs, which follow a few other rows.
-Scenario row_sweep(bool thorough, bool on_outputs = false) {
-  const std::vector<int> all = {257, 1, 2, 7, 8, 9, 16, 17, 33, 64, 65, 129, 192, 200, 256, 700, 1},
-                         few = {65, 1, 2, 7, 17, 200};
+}  // namespace
+
+Scenario row_sweep(bool thorough, bool on_outputs) {
+  const std::vector<int> all = {257, 1, 2, 3, 4, 7, 8, 9, 16, 17, 33, 64, 65, 129, 192, 200, 256, 700, 1},
+                         few = {65, 1, 2, 3, 4, 7, 17, 200};
   Scenario scenario;
   for (const int rows : thorough ? all : few) {
     scenario.steps.push_back({{.sequence = 0, .rows = rows, .outputs = on_outputs ? rows : 0}});
@@ -84,6 +73,9 @@ std::vector<ProductForm> product_forms(Processor processor) {
       {"norm",
        [](RandomGraph& g, ProductShape s) { return g.linear(g.norm(Norm::rms, g.input(s.in)), s.out, true); },
        {even, ragged, deep}},
+      {"layer_norm",
+       [](RandomGraph& g, ProductShape s) { return g.linear(g.norm(Norm::layer, g.input(s.in)), s.out, true); },
+       {ragged}},
       {"norm_gate",
        [](RandomGraph& g, ProductShape s) { return g.gate(g.norm(Norm::rms, g.input(s.in)), s.out); },
        {even, ragged},
@@ -106,8 +98,6 @@ std::vector<ProductForm> product_forms(Processor processor) {
   }
   return forms;
 }
-
-}  // namespace
 
 std::vector<Case> row_cases(Processor processor) {
   constexpr int kMostWeightsForAllRows = 16000;
@@ -136,6 +126,7 @@ std::vector<Case> row_cases(Processor processor) {
   for (const int width : {72, 768, 4096}) {
     add("embed", width, 0, [](RandomGraph&, ValueId x, int) { return x; });
     add("select_outputs", width, 0, [](RandomGraph& g, ValueId x, int) { return g.outputs_of(x); });
+    add("permute_columns", width, 0, [](RandomGraph& g, ValueId x, int) { return g.permute_columns(x); });
     add("norm_rms", width, 2, [](RandomGraph& g, ValueId x, int) { return g.norm(Norm::rms, x); });
     add("norm_layer", width, 2, [](RandomGraph& g, ValueId x, int) { return g.norm(Norm::layer, x); });
   }

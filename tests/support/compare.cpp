@@ -13,9 +13,10 @@ namespace bolide::test {
 
 double roundoff_of(DType dtype) { return dtype == DType::bf16 ? 0x1p-8 : dtype == DType::f16 ? 0x1p-11 : 0x1p-18; }
 
-std::string mismatch(const Matrix& got, const Matrix& want, double tolerance) {
+std::string mismatch(const Matrix& got, const Matrix& want, double tolerance, Slack slack) {
   constexpr int kExamples = 6;
   constexpr double kTypicalShare = 0.125;
+  const double worst_limit = tolerance + slack.worst, typical_limit = kTypicalShare * tolerance + slack.typical;
   if (got.width != want.width || got.values.size() != want.values.size()) return got.name + " has the wrong shape";
 
   std::string examples;
@@ -32,7 +33,7 @@ std::string mismatch(const Matrix& got, const Matrix& want, double tolerance) {
       if (std::isfinite(error)) {
         worst = std::max(worst, error);
         squares += error * error;
-        if (error <= tolerance) continue;
+        if (error <= worst_limit) continue;
       } else {
         ++not_finite;
       }
@@ -48,10 +49,9 @@ std::string mismatch(const Matrix& got, const Matrix& want, double tolerance) {
   const auto count = static_cast<double>(got.values.size());
   // Few elements make a poor average.
   const double typical = std::sqrt(squares / (count + 256));
-  if (bad == 0 && typical <= kTypicalShare * tolerance) return {};
-  std::string report =
-      fmt::format("{} [{} x {}]: worst error {:.3g} (limit {:.3g}), typical {:.3g} (limit {:.3g})", got.name,
-                  got.rows.size(), got.width, worst, tolerance, typical, kTypicalShare * tolerance);
+  if (bad == 0 && typical <= typical_limit) return {};
+  std::string report = fmt::format("{} [{} x {}]: worst error {:.3g} (limit {:.3g}), typical {:.3g} (limit {:.3g})",
+                                   got.name, got.rows.size(), got.width, worst, worst_limit, typical, typical_limit);
   if (bad == 0) return report;
   return report + fmt::format("; {:.3g}% bad ({}, {} not finite), in {} rows up to row {}, columns {} to {}{}",
                               100 * static_cast<double>(bad) / count, bad, not_finite, bad_rows, last_row, first_column,

@@ -11,9 +11,15 @@ namespace bolide::test {
 // The most relative error that one rounding adds. For float32, that of a sum of thousands of terms.
 double roundoff_of(DType dtype);
 
+// What is allowed on top of a tolerance, for the worst element and for their root mean square.
+struct Slack {
+  double worst = 0;
+  double typical = 0;
+};
+
 // Empty if every element is within `tolerance` times the size of the wanted element plus that of its row, and the root
 // mean square of these shares is a small part of that. Otherwise says what is wrong. A NaN never passes.
-std::string mismatch(const Matrix& got, const Matrix& want, double tolerance);
+std::string mismatch(const Matrix& got, const Matrix& want, double tolerance, Slack slack = {});
 
 struct Divergence {
   std::string value;

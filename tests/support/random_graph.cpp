@@ -1,12 +1,14 @@
 #include "support/random_graph.h"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "ops/linear.h"
 #include "ops/pointwise.h"
 #include "ops/rotary.h"
 #include "ops/rows.h"
+#include "support/random_weights.h"
 
 namespace bolide::test {
 
@@ -20,31 +22,66 @@ ValueId RandomGraph::append(Kind op, std::vector<ValueId> inputs) {
 }
 
 ValueId RandomGraph::constant(std::vector<std::int64_t> shape, std::vector<float> values, DType dtype) {
-  const std::string name = "weight_" + std::to_string(graph.value_count());
-  return graph.constant(converted(weight_from(name, std::move(shape), std::move(values)), dtype));
+  return graph.constant(converted(weight_from(next_name(), std::move(shape), std::move(values)), dtype));
 }
 
 ValueId RandomGraph::vector(int size, float deviation, float mean) {
   return constant({size}, random_.normals(size, deviation, mean), DType::f32);
 }
 
+ValueId RandomGraph::plain_matrix(int rows, int columns, std::vector<float> values) {
+  for (int row = 0; edit_row && row < rows; ++row)
+    edit_row(std::span(values).subspan(std::int64_t{row} * columns, columns), row);
+  return constant({rows, columns}, std::move(values), weights_);
+}
+
+ValueId RandomGraph::coded_matrix(int rows, int columns, float deviation) {
+  const Format& format = formats[coded_matrices_++ % formats.size()];
+  return graph.constant(random_codes(random_, next_name(), weights_, rows, columns, format, deviation));
+}
+
 ValueId RandomGraph::matrix(int out, int in) {
-  return constant({out, in}, random_.normals(std::int64_t{out} * in, 1 / std::sqrt(static_cast<float>(in))), weights_);
+  const float deviation = 1 / std::sqrt(static_cast<float>(in));
+  if (!formats.empty()) return coded_matrix(out, in, deviation);
+  return plain_matrix(out, in, random_.normals(std::int64_t{out} * in, deviation));
 }
 
 ValueId RandomGraph::table(int width, int rows) {
+  return formats.empty() ? plain_table(width, rows) : coded_matrix(rows, width, 1);
+}
+
+ValueId RandomGraph::plain_table(int width, int rows) {
   std::vector<float> values;
   for (int row = 0; row < rows; ++row) {
     const float deviation = std::exp(0.15f * random_.normal()), mean = 0.15f * random_.normal();
     for (const float value : random_.normals(width, deviation, mean)) values.push_back(value);
   }
-  return constant({rows, width}, std::move(values), weights_);
+  return plain_matrix(rows, width, std::move(values));
 }
 
 ValueId RandomGraph::embed(ValueId table) { return append(Embed(activations_), {expanded_[Expand::tokens], table}); }
 
+ValueId RandomGraph::round(ValueId x, const Rounding& how) { return append(Round(how), {x}); }
+
+ValueId RandomGraph::permute_columns(ValueId x) {
+  std::vector<std::int32_t> order(width_of(x));
+  std::iota(order.begin(), order.end(), 0);
+  random_.shuffle(order);
+  const auto bytes = std::as_bytes(std::span(order));
+  return append(
+      PermuteColumns(),
+      {x, graph.constant(weight_of_bytes(next_name(), DType::i32, {width_of(x)}, {bytes.begin(), bytes.end()}))});
+}
+
+ValueId RandomGraph::product_input(ValueId x) {
+  if (!rounding) return x;
+  if (std::exchange(unrounded_, x) != x) rounded_ = round(x, *rounding);
+  return rounded_;
+}
+
 ValueId RandomGraph::linear(ValueId x, int out, bool bias) {
-  return append(Linear(activations_), {x, matrix(out, width_of(x)), bias ? vector(out, 0.3f, 0) : kNoValue});
+  return append(Linear(activations_),
+                {product_input(x), matrix(out, width_of(x)), bias ? vector(out, 0.3f, 0) : kNoValue});
 }
 
 ValueId RandomGraph::norm(Norm::Kind kind, ValueId x, int group) {
@@ -81,7 +118,7 @@ ValueId RandomGraph::attention(ValueId x, const AttentionOptions& options) {
     if (options.head_norms) y = norm(Norm::rms, y, shape.head_size);
     return options.rotate ? append(Rotate(), {y, rotations_}) : y;
   };
-  const StateSpec state{.index = states_++, .shape = shape, .dtype = weights_};
+  const StateSpec state{.index = states_++, .shape = shape, .dtype = weights_, .coding = options.coding};
   const ValueId query =
       append(AppendKv(state), {heads(shape.heads), heads(shape.kv_heads),
                                linear(x, shape.kv_heads * shape.head_size, options.bias), expanded_[Expand::entries]});
@@ -90,7 +127,7 @@ ValueId RandomGraph::attention(ValueId x, const AttentionOptions& options) {
 
 ValueId RandomGraph::outputs_of(ValueId x) { return append(SelectOutputs(), {x}); }
 
-ValueId RandomGraph::logits(ValueId x, ValueId table) { return append(Linear(DType::f32), {x, table}); }
+ValueId RandomGraph::logits(ValueId x, ValueId table) { return append(Linear(DType::f32), {product_input(x), table}); }
 
 void RandomGraph::sample(ValueId logits) { graph.add(Sample(), {logits}, "sample"); }
 

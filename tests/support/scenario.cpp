@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/compile.h"
 #include "ops/rows.h"
 #include "runtime/runner.h"
 #include "support/random_graph.h"
@@ -100,7 +99,7 @@ Trace run(Device& device, Graph graph, const Scenario& scenario, const RunOption
   RunOptions effective = options;
   effective.use_newest_tokens &= std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<Sample>(); });
   const Schedule schedule = make_schedule(scenario, device.target().page_size, effective);
-  Runner runner(device, compile(std::move(graph), device.target(), schedule.limits), schedule.pages);
+  Runner runner(device, compile(std::move(graph), device.target(), schedule.limits, options.compile), schedule.pages);
   const Program& program = runner.program();
   if (options.first_page == 0 && !program.states.empty()) runner.fill_cache(std::vector(4096, std::byte{0xff}));
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/compile.h"
 #include "ir/graph.h"
 #include "runtime/device.h"
 
@@ -51,6 +52,7 @@ struct RunOptions {
   std::int64_t first_page = 0;
   // If the graph samples, a token that the device has been given as a choice is passed as kNewestToken.
   bool use_newest_tokens = true;
+  CompileOptions compile;
 };
 
 // Compiles the graph once, and keeps two steps in flight.

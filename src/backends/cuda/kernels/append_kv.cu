@@ -2,6 +2,7 @@
 // head apart.
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/rows.h"
+#include "backends/cuda/tile/kv_cache.cuh"
 #include "backends/cuda/tile/sync.cuh"
 
 namespace bolide::cuda {
@@ -44,14 +45,32 @@ __global__ void __launch_bounds__(kWarps * 32) append_kv(const __grid_constant__
   const float scale = source.gain ? rsqrtf(sum_lanes(squares) / size + problem.epsilon) : 1;
   if (entry < 0) return;
 
-  const auto place = [&](int dimension) -> T& {
-    return is_query ? static_cast<T*>(problem.out)[(std::int64_t{row} * problem.heads + head) * size + dimension]
-                    : static_cast<T*>(cache.data)[cache.element(entry, head, is_value, dimension)];
-  };
-  for_each_pair([&](int i, int dimension) {
+  float largest = 0;
+  for_each_pair([&](int i, int) {
     const float a = pairs[i].x * scale * gains[i].x, b = pairs[i].y * scale * gains[i].y;
-    place(dimension) = a * turns[i].x - b * turns[i].y;
-    place(dimension + half) = b * turns[i].x + a * turns[i].y;
+    pairs[i] = {T(a * turns[i].x - b * turns[i].y), T(b * turns[i].x + a * turns[i].y)};
+    largest = larger_magnitude(larger_magnitude(largest, pairs[i].x), pairs[i].y);
+  });
+
+  if (is_query || cache.storage == Storage::floats) {
+    const auto place = [&](int dimension) -> T& {
+      return is_query ? static_cast<T*>(problem.out)[(std::int64_t{row} * problem.heads + head) * size + dimension]
+                      : static_cast<T*>(cache.data)[cache.element(entry, head, is_value, dimension)];
+    };
+    return for_each_pair([&](int i, int dimension) {
+      place(dimension) = pairs[i].x;
+      place(dimension + half) = pairs[i].y;
+    });
+  }
+  float code_scale = cache.fixed_scale(is_value);
+  if (cache.storage == Storage::int8) {
+    code_scale = scale_for_largest(Code::int8, largest_of_lanes(largest));
+    if (threadIdx.x % 32 == 0) *cache.own_scale(entry, head, is_value) = code_scale;
+  }
+  for_each_pair([&](int i, int dimension) {
+    const std::uint32_t codes = round_to_codes(code_in(cache.storage), {pairs[i].x, pairs[i].y}, Divisor(code_scale));
+    *cache.code(entry, head, is_value, dimension) = codes;
+    *cache.code(entry, head, is_value, dimension + half) = codes >> 8;
   });
 }
 

@@ -2,30 +2,30 @@
 // heads of one KV head. Tokens are the rows of each product and heads its 8 columns.
 //   warps 0 to 3   each take 16 tokens of every page, with a running softmax of their own, and merge at the end
 //   warp 4         streams pages, those of earlier steps even before the queries exist
-#include "backends/cuda/kernels/attention_pages.cuh"
-#include "backends/cuda/tile/warp_mma.cuh"
+#include "backends/cuda/kernels/attention_slices.cuh"
 
 namespace bolide::cuda {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kWarps = kPageSize / kSlice;
 constexpr int kConsumers = kWarps * 32;
-constexpr int kSlice = kPageSize / kWarps;
 constexpr int kHeads = AttentionGeometry::kNarrowHeads;
 
-template <class T, int kHeadSize>
+template <class T, int kHeadSize, Storage kStorage>
 class NarrowAttention {
  public:
-  static constexpr int kStages = 384 / kHeadSize;
+  using Stage = typename Slices<T, kHeadSize, kStorage>::Stage;
+  static constexpr int kStages = 768 / (kHeadSize * sizeof(typename Stage::Element));
 
   struct Shared {
-    PageStage<T, kHeadSize> stages[kStages];
+    Stage stages[kStages];
     float maximum[kWarps][kHeads], total[kWarps][kHeads];
     // Warps meet in two rounds, which halves this and so leaves room for a second block.
     alignas(16) float sums[kWarps / 2][kHeads][kHeadSize + 4];
     Ring<kStages> ring;
     bool is_last;
   };
+  static_assert(sizeof(Shared) <= 113 * 1024);
 
   BOLIDE_DEVICE NarrowAttention(const AttentionProblem& problem, Shared& shared)
       : problem_(problem),
@@ -40,7 +40,7 @@ class NarrowAttention {
     if (threadIdx.x < 32) shared_.ring.initialize(kWarps);
     __syncthreads();
     if (uniform_warp() == kWarps) {
-      PageProducer<T, kHeadSize, kStages, kSlice> producer(problem_, shared_.stages, shared_.ring, /*read_once=*/true);
+      PageProducer<Stage, kStages, kSlice> producer(problem_, shared_.stages, shared_.ring, /*read_once=*/true);
       for (int index = blockIdx.x; index < pieces_; index += gridDim.x) {
         const Piece piece = piece_at(index);
         const Segment& segment = piece.segment;
@@ -80,11 +80,8 @@ class NarrowAttention {
   BOLIDE_DEVICE void attend(const Piece& piece) {
     const int lane = threadIdx.x % 32, first_in_page = threadIdx.x / 32 * kSlice;
     const Segment& segment = piece.segment;
-    const auto* query = reinterpret_cast<const std::uint32_t*>(
-        static_cast<const T*>(problem_.query) + piece.first_element + min(lane / 4, piece.heads - 1) * kHeadSize);
-    std::uint32_t queries[kSteps][2];
-#pragma unroll
-    for (int i = 0; i < 2 * kSteps; ++i) queries[i / 2][i % 2] = query[4 * i + lane % 4];
+    slices_.start(problem_, static_cast<const T*>(problem_.query) + piece.first_element +
+                                min(lane / 4, piece.heads - 1) * kHeadSize);
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) sums_[i / 4][i % 4] = 0;
     maximum_[0] = maximum_[1] = -INFINITY;
@@ -94,7 +91,7 @@ class NarrowAttention {
       shared_.ring.wait_until_full(cursor_);
       const int first = page + first_in_page;
       if (first < segment.end && first + kSlice > segment.begin) {
-        attend_slice(shared_.stages[cursor_.stage], queries, first_in_page, segment.begin - first, segment.end - first);
+        attend_slice(shared_.stages[cursor_.stage], first_in_page, segment.begin - first, segment.end - first);
       }
       __syncwarp();
       if (lane == 0) shared_.ring.empty[cursor_.stage].arrive();
@@ -103,24 +100,13 @@ class NarrowAttention {
   }
 
   // Tokens `begin` up to `end` of the slice count, and there is at least one.
-  BOLIDE_DEVICE void attend_slice(const PageStage<T, kHeadSize>& stage, const std::uint32_t (&queries)[kSteps][2],
-                                  int first_in_page, int begin, int end) {
-    const int lane = threadIdx.x % 32;
-    std::uint32_t blocks[4];
-    float halves[2][4] = {};
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      load_blocks<false>(blocks,
-                         stage.keys[step / 4] + in_tile(first_in_page + lane % 16, step % 4 * 16 + lane / 16 * 8));
-      multiply_in_warp<T>(halves[step % 2], blocks, queries[step]);
-    }
-
+  BOLIDE_DEVICE void attend_slice(const Stage& stage, int first_in_page, int begin, int end) {
+    const int token = threadIdx.x % 32 / 4;
+    const bool counts[2] = {token >= begin && token < end, token + 8 >= begin && token + 8 < end};
     float scores[4], shrink[2];
+    slices_.score(scores, stage, first_in_page);
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int token = lane / 4 + i / 2 * 8;
-      scores[i] = token >= begin && token < end ? (halves[0][i] + halves[1][i]) * (problem_.scale * kLog2E) : -INFINITY;
-    }
+    for (int i = 0; i < 4; ++i) scores[i] = counts[i / 2] ? scores[i] : -INFINITY;
 #pragma unroll
     for (int head = 0; head < 2; ++head) {
       const float maximum = fmaxf(maximum_[head], max_lanes<4>(fmaxf(scores[head], scores[head + 2])));
@@ -130,17 +116,7 @@ class NarrowAttention {
       scores[head + 2] = fast_exp2(scores[head + 2] - maximum);
       total_[head] = total_[head] * shrink[head] + scores[head] + scores[head + 2];
     }
-
-    const std::uint32_t weights[2] = {transpose_block(pack_pair<T>(scores[0], scores[1])),
-                                      transpose_block(pack_pair<T>(scores[2], scores[3]))};
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      load_blocks<true>(blocks, stage.values[step / 4] +
-                                    in_tile(first_in_page + lane % 8 + lane / 16 * 8, step % 4 * 16 + (lane & 8)));
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums_[step][i] *= shrink[i % 2];
-      multiply_in_warp<T>(sums_[step], blocks, weights);
-    }
+    slices_.add_values(sums_, shrink, scores, counts, stage, first_in_page);
   }
 
   BOLIDE_DEVICE float block_maximum(int head) const {
@@ -161,14 +137,14 @@ class NarrowAttention {
       }
     }
     sync_warpgroup();
-    const float shrink[2] = {fast_exp2(maximum_[0] - block_maximum(first_head)),
-                             fast_exp2(maximum_[1] - block_maximum(first_head + 1))};
+    const float shrink[2] = {fast_exp2(maximum_[0] - block_maximum(first_head)) * slices_.unit(),
+                             fast_exp2(maximum_[1] - block_maximum(first_head + 1)) * slices_.unit()};
 #pragma unroll
     for (int round = 0; round < 2; ++round) {
       if (warp % 2 == round) {
 #pragma unroll
         for (int i = 0; i < 4 * kSteps; ++i) {
-          float& sum = shared_.sums[warp / 2][first_head + i % 2][i / 2 * 8 + lane / 4];
+          float& sum = shared_.sums[warp / 2][first_head + i % 2][slices_.dimension_of(i / 4, i % 4)];
           sum = sums_[i / 4][i % 4] * shrink[i % 2] + (round ? sum : 0);
         }
       }
@@ -258,6 +234,7 @@ class NarrowAttention {
   Shared& shared_;
   int pieces_;
   Cursor cursor_;
+  Slices<T, kHeadSize, kStorage> slices_;
   // For two heads. Scores are in base 2.
   float sums_[kSteps][4], maximum_[2], total_[2];
 };
@@ -274,8 +251,8 @@ __global__ void __launch_bounds__(kConsumers + 32, 2)
 void launch_narrow_attention(Queue& queue, const AttentionProblem& problem, int most_rows) {
   // With few rows, a second block on each multiprocessor would only keep the next kernel from starting early.
   const bool few = most_rows * problem.geometry.narrow_blocks_per_segment() <= queue.multiprocessors();
-  with_tensor_core_head(problem, [&](auto type, auto head_size) {
-    using Attention = NarrowAttention<decltype(type), decltype(head_size)::kValue>;
+  with_tensor_core_head(problem, [&]<class T, int kHeadSize, Storage kStorage>() {
+    using Attention = NarrowAttention<T, kHeadSize, kStorage>;
     queue.launch(narrow_attention<Attention>,
                  {.blocks = queue.multiprocessors() * (few ? 1 : 2),
                   .threads = kConsumers + 32,

@@ -1,6 +1,8 @@
 // The producer's side of both attention kernels: one warp streams a KV head's pages into a ring.
 #pragma once
 
+#include <type_traits>
+
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/tile/pipeline.cuh"
 
@@ -8,20 +10,37 @@ namespace bolide::cuda {
 
 inline constexpr float kLog2E = 1.44269504f;
 
+// One head of one page, as it lies in the cache.
 template <class T, int kHeadSize>
 struct alignas(1024) PageStage {
-  static constexpr int kTiles = kHeadSize / kTile;
+  using Element = T;
+  static constexpr Storage kStorage = Storage::floats;
+  static constexpr int kTiles = kHeadSize / kTile, kRowLength = kTile;
 
   T keys[kTiles][kTileElements];
   T values[kTiles][kTileElements];
 };
 
-// Values past a sequence's end are zeroed up to a multiple of kZeroedTo tokens. Keys there are left as they were.
-template <class T, int kHeadSize, int kStages, int kZeroedTo>
+template <Storage kCodes, int kHeadSize>
+struct alignas(128) CodedStage {
+  using Element = std::uint8_t;
+  static constexpr Storage kStorage = kCodes;
+  static constexpr int kTiles = 1, kRowLength = kHeadSize;
+
+  std::uint8_t codes[2 * kPageSize * kHeadSize];
+  float scales[2 * kPageSize];  // Only for int8.
+};
+
+// What multiplies a product of a query and a stored key to give a score in base 2.
+template <Storage kStorage>
+BOLIDE_DEVICE float score_scale(const AttentionProblem& problem) {
+  return problem.scale * kLog2E * (kStorage == Storage::fp8 ? problem.cache.key_scale : 1);
+}
+
+// Values past a sequence's end are zeroed up to a multiple of kZeroedTo tokens. Keys and scales there may be anything.
+template <class Stage, int kStages, int kZeroedTo>
 class PageProducer {
  public:
-  using Stage = PageStage<T, kHeadSize>;
-
   BOLIDE_DEVICE PageProducer(const AttentionProblem& problem, Stage* stages, Ring<kStages>& ring, bool read_once)
       : problem_(problem),
         stages_(stages),
@@ -38,8 +57,9 @@ class PageProducer {
         const int page = __shfl_sync(kAllLanes, own_page, index - batch);
         const int tokens = min(kPageSize, end - index * kPageSize);
         if (!waited_ && index * kPageSize + tokens > first_new) wait();
+        const KvCache& cache = problem_.cache;
         if (lane == 0)
-          request(static_cast<const T*>(problem_.cache.data) + problem_.cache.head_in_page(page, kv_head), tokens);
+          request(static_cast<const Element*>(cache.data) + cache.head_in_page(page, kv_head, Stage::kStorage), tokens);
       }
     }
   }
@@ -50,24 +70,29 @@ class PageProducer {
   }
 
  private:
-  static constexpr int kRowBytes = kTile * sizeof(T);
+  using Element = typename Stage::Element;
+  static constexpr int kRowBytes = Stage::kRowLength * sizeof(Element), kScaleBytes = scale_bytes(Stage::kStorage);
+  static constexpr int kTileLength = kPageSize * Stage::kRowLength, kLength = 2 * Stage::kTiles * kTileLength;
 
-  BOLIDE_DEVICE void request(const T* source, int tokens) {
-    Stage& stage = stages_[cursor_.stage];
+  BOLIDE_DEVICE void request(const Element* source, int tokens) {
+    Element* stage = reinterpret_cast<Element*>(stages_ + cursor_.stage);
     Barrier& full = ring_.full[cursor_.stage];
+    const auto copy = [&](int first, int bytes) { copy_bulk(stage + first, source + first, bytes, full, policy_); };
     const int zeroed = round_up(tokens, kZeroedTo) - tokens;
     ring_.wait_until_empty(cursor_);
-    full.arrive_expecting(Stage::kTiles * (2 * tokens + zeroed) * kRowBytes);
-    if (tokens == kPageSize) return copy_bulk(&stage, source, sizeof(Stage), full, policy_);
+    full.arrive_expecting(Stage::kTiles * (2 * tokens + zeroed) * kRowBytes + kScaleBytes);
+    if (tokens == kPageSize) return copy(0, kLength * sizeof(Element) + kScaleBytes);
 #pragma unroll
     for (int tile = 0; tile < Stage::kTiles; ++tile) {
-      copy_bulk(stage.keys[tile], source + tile * kTileElements, tokens * kRowBytes, full, policy_);
-      copy_bulk(stage.values[tile], source + (Stage::kTiles + tile) * kTileElements, tokens * kRowBytes, full, policy_);
+      const int values = (Stage::kTiles + tile) * kTileLength;
+      copy(tile * kTileLength, tokens * kRowBytes);
+      copy(values, tokens * kRowBytes);
       if (zeroed > 0) {
-        copy_bulk(stage.values[tile] + tokens * kTile, problem_.plan->zeros, zeroed * kRowBytes, full,
+        copy_bulk(stage + values + tokens * Stage::kRowLength, problem_.plan->zeros, zeroed * kRowBytes, full,
                   cache_policy(false));
       }
     }
+    if (kScaleBytes > 0) copy(kLength, kScaleBytes);
   }
 
   const AttentionProblem& problem_;
@@ -79,15 +104,18 @@ class PageProducer {
   bool waited_ = false;
 };
 
-// Calls `use` with values of the element type and of a type whose kValue is the head size.
-template <int kSize>
-struct HeadSizeTag {
-  static constexpr int kValue = kSize;
-};
+// Calls `use.operator()<element type, head size, storage>()`.
 template <class Use>
 void with_tensor_core_head(const AttentionProblem& problem, Use use) {
-  with_16_bit_type(problem.dtype, [&](auto type) {
-    problem.geometry.head_size == 64 ? use(type, HeadSizeTag<64>{}) : use(type, HeadSizeTag<128>{});
+  with_16_bit_type(problem.dtype, [&]<class T>(T) {
+    const auto with_storage = [&]<int kHeadSize>() {
+      switch (problem.cache.storage) {
+        case Storage::floats: return use.template operator()<T, kHeadSize, Storage::floats>();
+        case Storage::fp8: return use.template operator()<T, kHeadSize, Storage::fp8>();
+        case Storage::int8: return use.template operator()<T, kHeadSize, Storage::int8>();
+      }
+    };
+    problem.geometry.head_size == 64 ? with_storage.template operator()<64>() : with_storage.template operator()<128>();
   });
 }
 

@@ -1,6 +1,7 @@
 // Attention in exact float32 arithmetic. A block takes one head of one row. Each warp takes every few tokens, four at a
 // time, with the head's dimensions across its lanes; the warps merge at the end.
 #include "backends/cuda/kernels/attention.h"
+#include "backends/cuda/tile/kv_cache.cuh"
 #include "backends/cuda/tile/sync.cuh"
 
 namespace bolide::cuda {
@@ -9,7 +10,7 @@ namespace {
 constexpr int kWarps = 8;
 constexpr int kAtOnce = 4;
 
-template <class T, int kPerLane>
+template <class T, int kPerLane, bool kCoded>
 __global__ void __launch_bounds__(kWarps * 32) plain_attention(const __grid_constant__ AttentionProblem problem) {
   __shared__ float warp_sums[kWarps][kPerLane * 32], warp_maximum[kWarps], warp_total[kWarps];
   begin_kernel();
@@ -21,7 +22,11 @@ __global__ void __launch_bounds__(kWarps * 32) plain_attention(const __grid_cons
   const std::int32_t* pages = problem.step->pages() + span.first_page;
   const int position = span.position + row - span.first_row;
   const std::int64_t first_element = std::int64_t{blockIdx.x} * size;
-  const T* cache = static_cast<const T*>(problem.cache.data);
+  const auto load = [&](int entry, bool is_value, int dimension) -> float {
+    const KvCache& cache = problem.cache;
+    if constexpr (kCoded) return load_decoded(cache, entry, kv_head, is_value, dimension);
+    return static_cast<const T*>(cache.data)[cache.element(entry, kv_head, is_value, dimension)];
+  };
 
   float query[kPerLane], sums[kPerLane] = {}, maximum = -INFINITY, total = 0;
 #pragma unroll
@@ -37,8 +42,8 @@ __global__ void __launch_bounds__(kWarps * 32) plain_attention(const __grid_cons
 #pragma unroll
       for (int i = 0; i < kPerLane; ++i) {
         const int dimension = min(lane + 32 * i, size - 1);
-        scores[j] += query[i] * float(cache[problem.cache.element(entry, kv_head, false, dimension)]);
-        values[j][i] = cache[problem.cache.element(entry, kv_head, true, dimension)];
+        scores[j] += query[i] * load(entry, false, dimension);
+        values[j][i] = load(entry, true, dimension);
       }
     }
 #pragma unroll
@@ -79,9 +84,11 @@ void launch_plain_attention(Queue& queue, const AttentionProblem& problem, int m
   const int size = problem.geometry.head_size;
   with_float_type(problem.dtype, [&](auto type) {
     using T = decltype(type);
-    queue.launch(size <= 64    ? plain_attention<T, 2>
-                 : size <= 128 ? plain_attention<T, 4>
-                               : plain_attention<T, 8>,
+    const bool is_coded = problem.cache.storage != Storage::floats;
+    queue.launch(is_coded      ? (size <= 128 ? plain_attention<T, 4, true> : plain_attention<T, 8, true>)
+                 : size <= 64  ? plain_attention<T, 2, false>
+                 : size <= 128 ? plain_attention<T, 4, false>
+                               : plain_attention<T, 8, false>,
                  {.blocks = std::int64_t{most_rows} * problem.geometry.heads(), .threads = kWarps * 32}, problem);
   });
 }

@@ -2,7 +2,9 @@
 //   warpgroups 0 to 2   each have 64 queries, with their results in registers, and take a page at a time; while one of
 //                       them computes its softmax, the others keep the tensor cores busy
 //   warp 12             streams pages
+//   warps 13 to 15      widen pages of codes, which then come through a ring of their own
 #include "backends/cuda/kernels/attention_pages.cuh"
+#include "backends/cuda/tile/rounding.cuh"
 #include "backends/cuda/tile/warpgroup_mma.cuh"
 
 namespace bolide::cuda {
@@ -10,24 +12,40 @@ namespace {
 
 constexpr int kGroups = AttentionGeometry::kWideQueries / kTile;
 constexpr int kThreads = (kGroups + 1) * 128;
+constexpr int kWideningWarps = 3;
 
-template <class T, int kHeadSize>
+template <class T, int kHeadSize, Storage kStorage>
 class WideAttention {
  public:
-  static constexpr int kStages = 5;
+  static constexpr bool kCoded = kStorage != Storage::floats;
+  static constexpr int kStages = kCoded ? 4 : 5;
 
-  struct Shared {
+  struct SharedFloats {
     PageStage<T, kHeadSize> stages[kStages];
     T queries[kGroups][kHeadSize / kTile][kTileElements];
     Ring<kStages> ring;
   };
+  struct SharedCodes {
+    static constexpr int kCodedStages = 384 / kHeadSize;
+
+    PageStage<T, kHeadSize> stages[kStages];
+    T queries[kGroups][kHeadSize / kTile][kTileElements];
+    CodedStage<kStorage, kHeadSize> coded_stages[kCodedStages];
+    Ring<kStages> ring;
+    Ring<kCodedStages> coded_ring;
+  };
+  using Shared = std::conditional_t<kCoded, SharedCodes, SharedFloats>;
+  static_assert(sizeof(Shared) <= 227 * 1024);
 
   BOLIDE_DEVICE WideAttention(const AttentionProblem& problem, Shared& shared)
       : problem_(problem), geometry_(problem.geometry), shared_(shared) {}
 
   BOLIDE_DEVICE void run() {
     let_next_kernel_start();
-    if (threadIdx.x < 32) shared_.ring.initialize(kGroups * 4);
+    if (threadIdx.x < 32) {
+      shared_.ring.initialize(kGroups * 4, kCoded ? kWideningWarps : 1);
+      if constexpr (kCoded) shared_.coded_ring.initialize(kWideningWarps);
+    }
     __syncthreads();
     const int warp = uniform_warp();
     if (warp < kGroups * 4) {
@@ -36,12 +54,11 @@ class WideAttention {
       for_each_piece([&](const Piece& piece) { attend(piece, warp / 4); });
     } else {
       shrink_registers<32>();
-      if (warp > kGroups * 4) return;
-      PageProducer<T, kHeadSize, kStages, kPageSize> producer(problem_, shared_.stages, shared_.ring,
-                                                              /*read_once=*/false);
-      for_each_piece([&](const Piece& piece) {
-        producer.stream(piece.span.first_page, piece.kv_head, piece.begin, piece.end, piece.span.position);
-      });
+      if constexpr (kCoded) {
+        warp == kGroups * 4 ? produce<1>(shared_.coded_stages, shared_.coded_ring) : widen(warp - kGroups * 4 - 1);
+      } else if (warp == kGroups * 4) {
+        produce<kPageSize>(shared_.stages, shared_.ring);
+      }
     }
   }
 
@@ -71,6 +88,66 @@ class WideAttention {
       visit(Piece{span, index % geometry_.kv_heads, tile.first_query,
                   geometry_.first_visible(position_of(span, tile.first_query)),
                   position_of(span, tile.first_query + AttentionGeometry::kWideQueries - 1) + 1});
+    }
+  }
+
+  template <int kZeroedTo, class Stage, int kCount>
+  BOLIDE_DEVICE void produce(Stage* stages, Ring<kCount>& ring) const {
+    PageProducer<Stage, kCount, kZeroedTo> producer(problem_, stages, ring, /*read_once=*/false);
+    for_each_piece([&](const Piece& piece) {
+      producer.stream(piece.span.first_page, piece.kv_head, piece.begin, piece.end, piece.span.position);
+    });
+  }
+
+  BOLIDE_DEVICE void widen(int warp) {
+    Cursor coded;
+    for_each_piece([&](const Piece& piece) {
+      for (int tokens = piece.end - piece.begin / kPageSize * kPageSize; tokens > 0; tokens -= kPageSize) {
+        shared_.coded_ring.wait_until_full(coded);
+        shared_.ring.wait_until_empty(cursor_);
+        widen_page(shared_.coded_stages[coded.stage], shared_.stages[cursor_.stage], warp, tokens);
+        publish_to_products();
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) {
+          shared_.ring.full[cursor_.stage].arrive();
+          shared_.coded_ring.empty[coded.stage].arrive();
+        }
+        coded.advance(Shared::kCodedStages);
+        cursor_.advance(kStages);
+      }
+    });
+  }
+
+  // A warp takes 8 keys or values at a time, and a lane 16 codes for each tile. Those past `tokens` become zeros. Fixed
+  // scales are left to the consumers.
+  BOLIDE_DEVICE static void widen_page(const CodedStage<kStorage, kHeadSize>& from, PageStage<T, kHeadSize>& to,
+                                       int warp, int tokens) {
+    constexpr int kTiles = kHeadSize / kTile;
+    const int own_row = threadIdx.x % 8, column = threadIdx.x % 32 / 8 * 16;
+#pragma unroll 1
+    for (unsigned first = warp * 8; first < 2 * kPageSize; first += kWideningWarps * 8) {
+      const bool is_written = static_cast<int>(first % kPageSize) + own_row < tokens;
+      const std::uint8_t* source = from.codes + first * kHeadSize;
+      T* target = reinterpret_cast<T*>(&to) + first / kPageSize * (kTiles * kTileElements) + first % kPageSize * kTile;
+      const float scale = kStorage == Storage::int8 && is_written ? from.scales[first + own_row] : 1;
+      const auto widened = [&](std::uint32_t codes) {
+        if constexpr (kStorage == Storage::fp8 && !kIsBfloat16<T>) return codes_as_float16(Code::fp8, codes);
+        const Quad<T> quad = Quad<T>::of(codes_as_floats(code_in(kStorage), codes) * scale);
+        return uint2{quad.words[0], quad.words[1]};
+      };
+      uint4 runs[kTiles] = {};
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile) {
+        if (is_written)
+          runs[tile] = *reinterpret_cast<const uint4*>(source + in_codes(kHeadSize, own_row, tile * kTile + column));
+      }
+#pragma unroll
+      for (int i = 0; i < 2 * kTiles; ++i) {
+        const uint4& run = runs[i / 2];
+        const uint2 low = widened(i % 2 ? run.z : run.x), high = widened(i % 2 ? run.w : run.y);
+        *reinterpret_cast<uint4*>(target + i / 2 * kTileElements + in_tile(own_row, column + i % 2 * 8)) = {
+            low.x, low.y, high.x, high.y};
+      }
     }
   }
 
@@ -109,7 +186,7 @@ class WideAttention {
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float scale = 1 / sum_lanes<1, 4>(total[half]);
+      const float scale = (kStorage == Storage::fp8 ? problem_.cache.value_scale : 1) / sum_lanes<1, 4>(total[half]);
       if (own_query + 8 * half >= query_count) continue;
       auto* out =
           reinterpret_cast<std::uint32_t*>(static_cast<T*>(problem_.out) + element_of(piece, own_query + 8 * half));
@@ -165,7 +242,7 @@ class WideAttention {
 
   BOLIDE_DEVICE void add_values(float (&sums)[kHeadSize / 2], float (&maximum)[2], float (&total)[2],
                                 float (&scores)[kPageSize / 2], TileDescriptor values) const {
-    float scale = problem_.scale * kLog2E;
+    float scale = score_scale<kStorage>(problem_);
     float highest[2] = {-INFINITY, -INFINITY};
 #pragma unroll
     for (int i = 0; i < kPageSize / 2; ++i) highest[i % 4 / 2] = fmaxf(highest[i % 4 / 2], scores[i]);
@@ -229,8 +306,8 @@ __global__ void __launch_bounds__(kThreads, 1) wide_attention(const __grid_const
 }  // namespace
 
 void launch_wide_attention(Queue& queue, const AttentionProblem& problem) {
-  with_tensor_core_head(problem, [&](auto type, auto head_size) {
-    using Attention = WideAttention<decltype(type), decltype(head_size)::kValue>;
+  with_tensor_core_head(problem, [&]<class T, int kHeadSize, Storage kStorage>() {
+    using Attention = WideAttention<T, kHeadSize, kStorage>;
     queue.launch(
         wide_attention<Attention>,
         {.blocks = queue.multiprocessors(), .threads = kThreads, .shared_bytes = sizeof(typename Attention::Shared)},

@@ -24,7 +24,12 @@ AttentionProblem problem_of(const Attend& op, const Call& call) {
           call.workspace};
 }
 
+bool can_store(const CacheCoding& coding) {
+  return coding.code == Code::int8 || (coding.code == Code::fp8 && coding.key_scale > 0 && coding.value_scale > 0);
+}
+
 bool can_attend(const Graph& graph, const Node& node, const StateSpec& state) {
+  if (state.coding && !can_store(*state.coding)) return false;
   return graph.type(node.input(0)).dtype == state.dtype && state.shape.head_size % 2 == 0 &&
          state.shape.head_size <= kLargestPlainHead;
 }

@@ -40,7 +40,13 @@ inline Constant in_strips(WeightPtr weight) {
 }
 
 inline KvCache cache_of(const Call& call, const StateSpec& state) {
-  return {call.states[state.index], state.shape.kv_heads, state.shape.head_size};
+  KvCache cache{call.states[state.index], state.shape.kv_heads, state.shape.head_size};
+  if (state.coding) {
+    cache.storage = state.coding->code == Code::fp8 ? Storage::fp8 : Storage::int8;
+    cache.key_scale = state.coding->key_scale;
+    cache.value_scale = state.coding->value_scale;
+  }
+  return cache;
 }
 
 inline int rows_of(const Type& type, const Call& call) { return static_cast<int>(type.shape.front().at(call.sizes)); }

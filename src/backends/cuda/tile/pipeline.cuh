@@ -50,9 +50,9 @@ struct Cursor {
 template <int kMostStages>
 struct Ring {
   // Called by one warp, before the block or cluster synchronizes.
-  BOLIDE_DEVICE void initialize(int consumer_arrivals) {
+  BOLIDE_DEVICE void initialize(int consumer_arrivals, int producer_arrivals = 1) {
     if (threadIdx.x % 32 < kMostStages) {
-      full[threadIdx.x % 32].initialize(1);
+      full[threadIdx.x % 32].initialize(producer_arrivals);
       empty[threadIdx.x % 32].initialize(consumer_arrivals);
     }
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");

@@ -48,7 +48,8 @@ struct QueryTile {
 };
 
 struct AttentionPlan {
-  // Contexts are cut so that there are about this many pieces of narrow work, if they are long enough.
+  // Contexts are cut so that there are about this many pieces of narrow work, if they are long enough. A lone
+  // row gets at most one for each multiprocessor.
   static constexpr int kPiecesWanted = 1024;
   // A cut context has parts of at least half the usual length.
   static constexpr int kMostPartials = 2 * kPiecesWanted;

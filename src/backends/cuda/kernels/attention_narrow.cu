@@ -48,11 +48,14 @@ class NarrowAttention {
       }
     } else {
       Piece piece = piece_at(blockIdx.x);
+      send_for(piece);
       wait_for_inputs();
-      for (int index = blockIdx.x; index < pieces_; index += gridDim.x) {
-        const Piece next = piece_at(min(index + gridDim.x, pieces_ - 1));
+      for (int index = blockIdx.x + gridDim.x;; index += gridDim.x) {
+        Piece next = piece;
+        if (index < pieces_) next = piece_at(index);
         attend(piece);
         merge_warps(piece);
+        if (index >= pieces_) break;
         piece = next;
       }
     }
@@ -77,11 +80,25 @@ class NarrowAttention {
             (std::int64_t{segment.row} * geometry_.heads() + kv_head * geometry_.group + first_head) * kHeadSize};
   }
 
+  BOLIDE_DEVICE const T* own_query(const Piece& piece) const {
+    const int lane = threadIdx.x % 32;
+    return static_cast<const T*>(problem_.query) + piece.first_element + min(lane / 4, piece.heads - 1) * kHeadSize;
+  }
+
+  // With little work, what counts is the chain after the wait. Pages that the ring cannot take yet, the one being
+  // written among them, can already come as far as L2. Naming the query gets its address worked out and translated.
+  BOLIDE_DEVICE void send_for(const Piece& piece) const {
+    constexpr int kFewPieces = 64, kPages = 8;
+    prefetch(own_query(piece));
+    const int index = (piece.segment.end - 1) / kPageSize - static_cast<int>(threadIdx.x);
+    if (pieces_ > kFewPieces || threadIdx.x >= kPages || index < piece.segment.begin / kPageSize) return;
+    prefetch_page<Stage>(problem_.cache, problem_.step->pages()[piece.segment.first_page + index], piece.kv_head);
+  }
+
   BOLIDE_DEVICE void attend(const Piece& piece) {
     const int lane = threadIdx.x % 32, first_in_page = threadIdx.x / 32 * kSlice;
     const Segment& segment = piece.segment;
-    slices_.start(problem_, static_cast<const T*>(problem_.query) + piece.first_element +
-                                min(lane / 4, piece.heads - 1) * kHeadSize);
+    slices_.start(problem_, own_query(piece));
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) sums_[i / 4][i % 4] = 0;
     maximum_[0] = maximum_[1] = -INFINITY;

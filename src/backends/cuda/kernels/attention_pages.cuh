@@ -31,6 +31,22 @@ struct alignas(128) CodedStage {
   float scales[2 * kPageSize];  // Only for int8.
 };
 
+template <class Stage>
+inline constexpr int kPageBytes =
+    2 * Stage::kTiles * kPageSize * Stage::kRowLength * sizeof(typename Stage::Element) + scale_bytes(Stage::kStorage);
+
+template <class Stage>
+BOLIDE_DEVICE const typename Stage::Element* page_in(const KvCache& cache, int page, int kv_head) {
+  return static_cast<const typename Stage::Element*>(cache.data) + cache.head_in_page(page, kv_head, Stage::kStorage);
+}
+
+// Into L2, which sees every write, so the page may still be changing.
+template <class Stage>
+BOLIDE_DEVICE void prefetch_page(const KvCache& cache, int page, int kv_head) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(page_in<Stage>(cache, page, kv_head)),
+               "n"(kPageBytes<Stage>));
+}
+
 // What multiplies a product of a query and a stored key to give a score in base 2.
 template <Storage kStorage>
 BOLIDE_DEVICE float score_scale(const AttentionProblem& problem) {
@@ -57,9 +73,7 @@ class PageProducer {
         const int page = __shfl_sync(kAllLanes, own_page, index - batch);
         const int tokens = min(kPageSize, end - index * kPageSize);
         if (!waited_ && index * kPageSize + tokens > first_new) wait();
-        const KvCache& cache = problem_.cache;
-        if (lane == 0)
-          request(static_cast<const Element*>(cache.data) + cache.head_in_page(page, kv_head, Stage::kStorage), tokens);
+        if (lane == 0) request(page_in<Stage>(problem_.cache, page, kv_head), tokens);
       }
     }
   }
@@ -81,7 +95,7 @@ class PageProducer {
     const int zeroed = round_up(tokens, kZeroedTo) - tokens;
     ring_.wait_until_empty(cursor_);
     full.arrive_expecting(Stage::kTiles * (2 * tokens + zeroed) * kRowBytes + kScaleBytes);
-    if (tokens == kPageSize) return copy(0, kLength * sizeof(Element) + kScaleBytes);
+    if (tokens == kPageSize) return copy(0, kPageBytes<Stage>);
 #pragma unroll
     for (int tile = 0; tile < Stage::kTiles; ++tile) {
       const int values = (Stage::kTiles + tile) * kTileLength;

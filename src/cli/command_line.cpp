@@ -42,7 +42,8 @@ enum class Use { talk, host };
 // Returns the flags, which say how to load the model.
 std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& engine, Use use, bool needs_model) {
   engine.on_download = download_display();
-  CLI::Option* model = command.add_option("MODEL", engine.model, "A checkpoint folder or a Hugging Face Hub id");
+  CLI::Option* model =
+      command.add_option("MODEL", engine.model, "A checkpoint folder, a GGUF file or a Hugging Face Hub id[:QUANT]");
   needs_model ? model->required() : model->default_val(kDefaultModel);
 
   const auto add = [&](const char* name, auto& value, const char* description) {

@@ -8,12 +8,14 @@
 #include "engine/sizing.h"
 #include "engine/source.h"
 #include "engine/text_model.h"
+#include "weights/gguf/names.h"
 
 namespace bolide {
 
 Inspection inspect(const EngineOptions& options) {
   const std::filesystem::path folder = locate(options, /*with_weights=*/false);
-  const Config config = Config::read(folder / "config.json");
+  const bool is_gguf = gguf::is_file(folder);
+  const auto config = is_gguf ? std::nullopt : std::optional(Config::read(folder / "config.json"));
   Inspection found{.devices = list_devices()};
   const auto attempt = [&](const auto& step) {
     try {
@@ -42,11 +44,11 @@ Inspection inspect(const EngineOptions& options) {
     model = build_for(checkpoint, device ? device->target() : Target{}, options);
     found.model = describe(*model, dtype);
   };
-  attempt([&] { found.model.architecture = architecture_of(config); });
+  if (config) attempt([&] { found.model.architecture = architecture_of(*config); });
   attempt([&] {
     if (const auto checkpoint = open_checkpoint(folder, options)) build(*checkpoint);
   });
-  if (!model) attempt([&] { build(Checkpoint::random(folder)); });
+  if (!model && !is_gguf) attempt([&] { build(Checkpoint::random(folder)); });
 
   if (model && device) {
     attempt([&] {
@@ -56,8 +58,10 @@ Inspection inspect(const EngineOptions& options) {
     });
   }
 
-  found.model.has_tokenizer = Tokenizer::exists_in(folder) && attempt([&] { const Tokenizer tokenizer(folder); });
-  if (const auto chat_template = ChatTemplate::load(folder)) {
+  std::optional<TextSource> text;
+  if (!attempt([&] { text.emplace(folder); })) return found;
+  attempt([&] { found.model.has_tokenizer = text->tokenizer().has_value(); });
+  if (const auto chat_template = text->chat_template()) {
     found.model.has_chat_template = true;
     attempt([&] {
       try {

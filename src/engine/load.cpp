@@ -50,8 +50,9 @@ LoadedModel load(const EngineOptions& options) {
   const Phases phases;
   auto opening = phases.start("opening the device", [&] { return open_device(options); });
   auto folder = phases.run("finding the model", [&] { return locate(options, /*with_weights=*/false); });
-  auto reading = phases.start("loading the tokenizer",
-                              [&options, folder] { return TextModel(folder, options.parse_control_tokens); });
+  auto reading = phases.start("loading the tokenizer", [&options, folder] {
+    return TextModel(TextSource(folder), options.parse_control_tokens);
+  });
   auto checkpoint = phases.run("parsing the checkpoint", [&] { return open_checkpoint(folder, options); });
 
   std::unique_ptr<Device> device = opening.get();

@@ -1,6 +1,7 @@
 #include "engine/source.h"
 
-#include "bolide/error.h"
+#include "core/error.h"
+#include "weights/gguf/names.h"
 #include "weights/hub/hub.h"
 
 namespace bolide {
@@ -11,6 +12,11 @@ std::filesystem::path locate(const EngineOptions& options, bool with_weights) {
 }
 
 std::optional<Checkpoint> open_checkpoint(const std::filesystem::path& folder, const EngineOptions& options) {
+  if (gguf::is_file(folder)) {
+    if (!options.random_weights) return Checkpoint::open_gguf(folder);
+    fail(ErrorCode::invalid_argument, "random weights need a folder with a config.json, and {} is a GGUF file",
+         folder.string());
+  }
   if (options.random_weights) return Checkpoint::random(folder);
   try {
     return Checkpoint::open(folder);

@@ -9,6 +9,7 @@
 
 namespace bolide {
 
+// A folder, or a GGUF file, which is downloaded whole in any case.
 std::filesystem::path locate(const EngineOptions& options, bool with_weights);
 
 // Empty for a Hub model whose weights have not all been downloaded.

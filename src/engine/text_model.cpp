@@ -4,13 +4,26 @@
 
 #include "core/error.h"
 #include "core/portable.h"
+#include "weights/gguf/names.h"
 
 namespace bolide {
 
-TextModel::TextModel(const std::filesystem::path& folder, bool parse_control_tokens)
-    : template_(ChatTemplate::load(folder)), parse_control_tokens_(parse_control_tokens) {
-  if (Tokenizer::exists_in(folder)) tokenizer_.emplace(folder);
+TextSource::TextSource(std::filesystem::path path) : path_(std::move(path)) {
+  if (gguf::is_file(path_)) embedded_ = gguf::read_text_files(path_);
 }
+
+std::optional<Tokenizer> TextSource::tokenizer() const {
+  if (embedded_ ? embedded_->tokenizer.empty() : !Tokenizer::exists_in(path_)) return std::nullopt;
+  return embedded_ ? Tokenizer(embedded_->tokenizer, embedded_->tokenizer_config, path_.string()) : Tokenizer(path_);
+}
+
+std::optional<ChatTemplate> TextSource::chat_template() const {
+  return embedded_ ? ChatTemplate::from_config(embedded_->tokenizer_config, path_.filename().string())
+                   : ChatTemplate::load(path_);
+}
+
+TextModel::TextModel(const TextSource& source, bool parse_control_tokens)
+    : tokenizer_(source.tokenizer()), template_(source.chat_template()), parse_control_tokens_(parse_control_tokens) {}
 
 EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_context) const {
   if (auto* tokens = std::get_if<std::vector<Token>>(&prompt)) return {.tokens = std::move(*tokens)};

@@ -11,6 +11,7 @@
 #include "bolide/request.h"
 #include "text/chat/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
+#include "weights/gguf/gguf.h"
 
 namespace bolide {
 
@@ -19,9 +20,22 @@ struct EncodedPrompt {
   std::optional<std::string> text;  // What was tokenized, if anything was.
 };
 
+// The two halves of a TextModel, read from a folder or a GGUF file.
+class TextSource {
+ public:
+  explicit TextSource(std::filesystem::path path);
+
+  std::optional<Tokenizer> tokenizer() const;
+  std::optional<ChatTemplate> chat_template() const;
+
+ private:
+  std::filesystem::path path_;
+  std::optional<gguf::TextFiles> embedded_;
+};
+
 class TextModel {
  public:
-  TextModel(const std::filesystem::path& folder, bool parse_control_tokens);
+  TextModel(const TextSource& source, bool parse_control_tokens);
 
   const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
   bool has_chat_template() const { return template_.has_value(); }

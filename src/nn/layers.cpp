@@ -30,6 +30,7 @@ ValueId constant_for(const Value& x, const WeightPtr& weight) {
 }
 
 Projection take_linear(const Scope& scope, std::int64_t in, std::int64_t out, LinearOptions options) {
+  options.transposed &= scope.network().checkpoint().keeps_transposes();
   auto layer = take_quantized(scope, {out, in, options.transposed ? LayerKind::conv1d : LayerKind::linear});
   if (!layer) {
     WeightPtr weight =

@@ -96,6 +96,13 @@ Rotary::Rotary(const Config& config, const RotaryOptions& options) : max_context
     const float exponent = static_cast<float>(i) / static_cast<float>(options.head_size);
     frequencies_.push_back(1 / std::pow(static_cast<float>(base), exponent));
   }
+  // GGUF files store Llama 3's scaling as its result.
+  constexpr std::string_view kDivisors = "frequency_divisors";
+  const std::vector<double> divisors = parameters.numbers(kDivisors, kFactorRange);
+  if (!divisors.empty() && divisors.size() != frequencies_.size()) {
+    parameters.reject(kDivisors, fmt::format("a list of {} numbers", frequencies_.size()));
+  }
+  for (std::size_t i = 0; i < divisors.size(); ++i) frequencies_[i] /= static_cast<float>(divisors[i]);
 
   // Unlike the other keys, this one has priority at the top level.
   const int trained = (config.has(kTrained) ? config : parameters).integer(kTrained).value_or(options.positions);

@@ -1,6 +1,7 @@
 #include "weights/checkpoint.h"
 
 #include "core/error.h"
+#include "weights/gguf/gguf.h"
 #include "weights/quantized/layers.h"
 #include "weights/tensors.h"
 
@@ -41,6 +42,15 @@ Checkpoint Checkpoint::random(const std::filesystem::path& folder) {
   if (auto scheme = read_scheme(folder, checkpoint.config_)) {
     checkpoint.layers_ = random_layers(std::move(*scheme), checkpoint.dtype_, deviation);
   }
+  return checkpoint;
+}
+
+Checkpoint Checkpoint::open_gguf(const std::filesystem::path& file) {
+  const gguf::Model model = gguf::open_model(file);
+  Checkpoint checkpoint(model.config);
+  checkpoint.keeps_transposes_ = false;
+  checkpoint.dtype_ = model.tensors->main_dtype();
+  checkpoint.tensors_ = model.tensors;
   return checkpoint;
 }
 

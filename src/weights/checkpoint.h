@@ -1,5 +1,5 @@
-// A Hugging Face model folder: its configuration, and its tensors as lazy weights. Opening it reads no weight data, and
-// the weights stay readable after it is gone.
+// A Hugging Face model folder, or a GGUF file that stands for one: its configuration, and its tensors as lazy weights.
+// Opening it reads no weight data, and the weights stay readable after it is gone.
 #pragma once
 
 #include <cstdint>
@@ -24,11 +24,14 @@ class Checkpoint {
   static Checkpoint open(const std::filesystem::path& folder);
   // Needs only config.json, and makes up every tensor that is asked for. The same name gives the same values.
   static Checkpoint random(const std::filesystem::path& folder);
+  static Checkpoint open_gguf(const std::filesystem::path& file);
 
   const Config& config() const { return config_; }
   const GenerationConfig& generation() const { return generation_; }
   // The config's; if it is silent, that of most stored bytes, or float32 for random weights.
   DType dtype() const { return dtype_; }
+  // Whether matrices that transformers stores transposed, as GPT-2's, are so here. In GGUF files they are not.
+  bool keeps_transposes() const { return keeps_transposes_; }
 
   // Random weights store nothing.
   bool stores(const std::string& name) const;
@@ -40,9 +43,11 @@ class Checkpoint {
 
  private:
   explicit Checkpoint(const std::filesystem::path& folder);
+  explicit Checkpoint(const Config& config) : config_(config), generation_(generation_config_from(config, config)) {}
 
   Config config_;
   GenerationConfig generation_;
+  bool keeps_transposes_ = true;
   DType dtype_ = DType::f32;
   std::shared_ptr<const Tensors> tensors_;
   std::shared_ptr<const QuantizedLayers> layers_;

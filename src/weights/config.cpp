@@ -28,6 +28,10 @@ std::string quote_python_floats(std::string_view text) {
   return result;
 }
 
+bool is_number_in(const Json& value, NumberRange range) {
+  return value.is_number() && value.get<double>() >= range.min && value.get<double>() <= range.max;
+}
+
 bool is_integer_in(const Json& value, IntegerRange range) {
   if (!value.is_number()) return false;
   const auto number = value.get<double>();
@@ -84,9 +88,7 @@ std::optional<int> Config::integer(std::string_view key, IntegerRange range) con
 std::optional<double> Config::number(std::string_view key, NumberRange range) const {
   const Json* value = find(key);
   if (!value) return std::nullopt;
-  if (!value->is_number() || value->get<double>() < range.min || value->get<double>() > range.max) {
-    reject(key, fmt::format("a number from {} to {}", range.min, range.max));
-  }
+  if (!is_number_in(*value, range)) reject(key, fmt::format("a number from {} to {}", range.min, range.max));
   return value->get<double>();
 }
 
@@ -118,6 +120,16 @@ std::vector<int> Config::integers(std::string_view key, IntegerRange range) cons
   for (const Json& item : *find(key)) {
     if (!is_integer_in(item, range)) reject(key, fmt::format("a list of integers from {} to {}", range.min, range.max));
     result.push_back(item.get<int>());
+  }
+  return result;
+}
+
+std::vector<double> Config::numbers(std::string_view key, NumberRange range) const {
+  std::vector<double> result;
+  if (!has(key)) return result;
+  for (const Json& item : *find(key)) {
+    if (!is_number_in(item, range)) reject(key, fmt::format("a list of numbers from {} to {}", range.min, range.max));
+    result.push_back(item.get<double>());
   }
   return result;
 }

@@ -47,8 +47,10 @@ constexpr Setting kUnappliedSamplingSettings[] = {
 
 GenerationConfig read_generation_config(const std::filesystem::path& folder, const Config& model_config) {
   const std::filesystem::path file = folder / "generation_config.json";
-  const Config config = is_listed(file) ? Config::read(file) : model_config;
+  return generation_config_from(is_listed(file) ? Config::read(file) : model_config, model_config);
+}
 
+GenerationConfig generation_config_from(const Config& config, const Config& model_config) {
   std::set<std::int32_t> eos_tokens;
   for (const Config* source : {&model_config, &config}) {
     for (const int token : source->integers("eos_token_id", {-1, INT_MAX})) {

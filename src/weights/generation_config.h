@@ -24,5 +24,6 @@ struct GenerationConfig {
 
 // From the folder's generation_config.json, or from the model's config if there is none.
 GenerationConfig read_generation_config(const std::filesystem::path& folder, const Config& model_config);
+GenerationConfig generation_config_from(const Config& config, const Config& model_config);
 
 }  // namespace bolide

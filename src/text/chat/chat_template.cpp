@@ -33,13 +33,16 @@ struct Source {
 };
 using Sources = std::map<std::string, Source, std::less<>>;
 
-// Empty if the file does not exist. Messages reach clients, so they name the file without its folder.
-Dict read_settings(const fs::path& folder, const std::string& file) {
-  if (!fs::exists(folder / file)) return {};
-  const Value settings = jinja::value_from_json(read_file(folder / file), file, ErrorCode::corrupt);
+Dict parse_template_settings(std::string_view json, const std::string& file) {
+  const Value settings = jinja::value_from_json(json, file, ErrorCode::corrupt);
   if (!settings.is(Kind::dict))
     fail(ErrorCode::corrupt, "{} must hold an object, found {}", file, settings.type_name());
   return settings.members();
+}
+
+// Empty if the file does not exist. Messages reach clients, so they name the file without its folder.
+Dict read_settings(const fs::path& folder, const std::string& file) {
+  return fs::exists(folder / file) ? parse_template_settings(read_file(folder / file), file) : Dict();
 }
 
 Sources sources_in_files(const fs::path& folder) {
@@ -135,6 +138,15 @@ std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) {
   } catch (const Error& error) {
     state->plain = failed(error);
   }
+  return ChatTemplate(std::move(state));
+}
+
+std::optional<ChatTemplate> ChatTemplate::from_config(std::string_view config_json, const std::string& file) {
+  const Dict config = parse_template_settings(config_json, file);
+  const Sources sources = sources_in_settings(config, file);
+  if (sources.empty()) return std::nullopt;
+  auto state = std::make_shared<State>(State{compile(sources, kDefault), compile(sources, kToolUse)});
+  add_special_tokens(state->special_tokens, config);
   return ChatTemplate(std::move(state));
 }
 

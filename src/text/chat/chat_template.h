@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "bolide/request.h"
 #include "text/prompt_text.h"
@@ -17,6 +19,8 @@ class ChatTemplate {
   // Empty if the checkpoint has no template. A template that cannot be read or parsed is reported by `render`, so that
   // the model still serves plain prompts.
   static std::optional<ChatTemplate> load(const std::filesystem::path& folder);
+  // From the contents of a tokenizer_config.json, which messages call `file`.
+  static std::optional<ChatTemplate> from_config(std::string_view config_json, const std::string& file);
 
   // The result holds whatever special tokens the model wants, BOS included, and marks the bytes that came from `chat`
   // as literal. A conversation that the template refuses is an invalid_argument. `now` is what strftime_now sees.

@@ -113,11 +113,16 @@ Document::Document(const std::filesystem::path& path) : storage_(std::make_uniqu
   file.read(0, std::as_writable_bytes(std::span(buffer.data(), buffer.size())));
   std::string_view text = buffer;
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  parse(text, true);
+}
 
+Document::Document(std::string_view text) : storage_(std::make_unique<Storage>()) { parse(text, false); }
+
+void Document::parse(std::string_view text, bool is_padded) {
   dom::parser parser;
   dom::element root;
   simdjson::error_code error = parser.allocate(text.size(), kMaxJsonDepth);
-  if (!error) error = parser.parse_into_document(storage_->document, text.data(), text.size(), false).get(root);
+  if (!error) error = parser.parse_into_document(storage_->document, text.data(), text.size(), !is_padded).get(root);
   if (error) fail(ErrorCode::corrupt, "it is not valid JSON: {}", simdjson::error_message(error));
   root_ = Node::Access::wrap(root, "", "");
 }

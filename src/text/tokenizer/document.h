@@ -52,12 +52,15 @@ class Node {
 class Document {
  public:
   explicit Document(const std::filesystem::path& path);
+  explicit Document(std::string_view text);
   ~Document();
 
   const Node& root() const { return root_; }
 
  private:
   struct Storage;
+  void parse(std::string_view text, bool is_padded);
+
   std::unique_ptr<Storage> storage_;
   Node root_;
 };

@@ -48,6 +48,13 @@ std::vector<AddedToken> named_tokens(const Json& config) {
   return tokens;
 }
 
+Settings with_names(Settings settings, Json config) {
+  settings.named = named_tokens(config);
+  if (const Json& eos = config["eos_token"]; !eos.is_null()) settings.eos = token_from_settings(eos, true).content;
+  settings.split_special_tokens = config["split_special_tokens"] == true;
+  return settings;
+}
+
 Settings parse_settings(const std::filesystem::path& folder) {
   Json config = read_object_if_present(folder / "tokenizer_config.json");
   Settings settings;
@@ -63,10 +70,7 @@ Settings parse_settings(const std::filesystem::path& folder) {
   } else {
     config.update(read_object_if_present(folder / "special_tokens_map.json"));
   }
-  settings.named = named_tokens(config);
-  if (const Json& eos = config["eos_token"]; !eos.is_null()) settings.eos = token_from_settings(eos, true).content;
-  settings.split_special_tokens = config["split_special_tokens"] == true;
-  return settings;
+  return with_names(std::move(settings), std::move(config));
 }
 
 }  // namespace
@@ -78,6 +82,10 @@ Settings Settings::read(const std::filesystem::path& folder) {
     fail(ErrorCode::corrupt, "a token in tokenizer_config.json or special_tokens_map.json of {} is malformed: {}",
          folder.string(), error.what());
   }
+}
+
+Settings Settings::parse(std::string_view config_json) {
+  return with_names({}, parse_json(config_json, "tokenizer_config.json", ErrorCode::corrupt));
 }
 
 }  // namespace bolide::tokenization

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "text/tokenizer/tokenizer.h"
@@ -12,6 +13,8 @@ namespace bolide::tokenization {
 
 struct Settings {
   static Settings read(const std::filesystem::path& folder);
+  // From the contents of a tokenizer_config.json that has no added_tokens_decoder.
+  static Settings parse(std::string_view config_json);
 
   std::vector<AddedToken> added;  // In order of id. Their flags replace those in tokenizer.json.
   std::vector<AddedToken> named;  // To be added if they are not yet.

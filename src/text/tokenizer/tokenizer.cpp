@@ -131,6 +131,13 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder) {
   }
 }
 
+Tokenizer::Tokenizer(std::string_view tokenizer_json, std::string_view config_json, std::string_view source) try
+    : pipeline_(std::make_unique<const Pipeline>(tokenization::Document(tokenizer_json).root(),
+                                                 Settings::parse(config_json))) {
+} catch (const Error& error) {
+  fail(error.code(), "cannot use the tokenizer in {}: {}", source, error.what());
+}
+
 Tokenizer::~Tokenizer() = default;
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;

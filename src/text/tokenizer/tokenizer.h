@@ -50,6 +50,8 @@ class Tokenizer {
   static bool exists_in(const std::filesystem::path& folder);
 
   explicit Tokenizer(const std::filesystem::path& folder);
+  // From the contents of a tokenizer.json and a tokenizer_config.json, which errors call `source`.
+  Tokenizer(std::string_view tokenizer_json, std::string_view config_json, std::string_view source);
   ~Tokenizer();
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;

@@ -11,6 +11,8 @@
 #include "core/error.h"
 #include "core/json.h"
 #include "core/log.h"
+#include "weights/folder.h"
+#include "weights/gguf/names.h"
 #include "weights/hub/cache.h"
 
 namespace bolide::hub {
@@ -50,6 +52,27 @@ Names shards_in(const std::filesystem::path& index) {
   return {names.begin(), names.end()};
 }
 
+// Relative to the folder, and down to the subfolders in which repositories keep split files.
+Names gguf_files_in(const std::filesystem::path& folder) {
+  Names names;
+  std::error_code unreadable;
+  using Walk = std::filesystem::recursive_directory_iterator;
+  for (Walk walk(folder, std::filesystem::directory_options::skip_permission_denied, unreadable); walk != Walk();
+       ++walk) {
+    if (walk.depth() > 0) walk.disable_recursion_pending();
+    if (gguf::is_file(walk->path())) names.push_back(walk->path().lexically_relative(folder));
+  }
+  return names;
+}
+
+// Safetensors are preferred.
+std::filesystem::path model_in(const std::filesystem::path& folder, const std::optional<std::string>& choice) {
+  if (!choice && (is_listed(folder / kWeights) || is_listed(folder / kIndex))) return folder;
+  const Names files = gguf_files_in(folder);
+  if (!choice && files.empty()) return folder;
+  return folder / gguf::choose(files, choice.value_or(""), folder.string());
+}
+
 // Brings one revision into the cache. The optional files come first, then config.json, then the weights, and the
 // reference moves last. So a snapshot that was interrupted is never taken for a whole one.
 class Fetcher {
@@ -60,13 +83,16 @@ class Fetcher {
   std::filesystem::path run() {
     const std::optional<std::string> cached = cache_.commit_of(options_.revision);
     const bool usable = cached && is_usable(*cached, options_.weights);
+    if (cached && !cache_.has(*cached, kConfig) && cached_gguf(*cached, "")) return run_gguf("");
     if (settings_.offline) {
       if (usable) return cache_.snapshot(*cached);
-      fail(ErrorCode::not_found, "HF_HUB_OFFLINE is set, and the cache in {} has no whole copy of revision '{}'",
-           settings_.cache.string(), options_.revision);
+      fail_offline();
     }
     try {
-      const std::string commit = usable && is_commit(options_.revision) ? *cached : resolve(usable);
+      const std::optional<std::string> found =
+          usable && is_commit(options_.revision) ? cached : resolve(kConfig, usable);
+      if (!found) return run_gguf("");
+      const std::string& commit = *found;
       fetch_snapshot(commit, usable && commit == *cached);
       // Looking at a new commit without its weights must not take the old one away from offline use.
       if (options_.weights || !cached || !is_usable(*cached, true)) cache_.set_commit(options_.revision, commit);
@@ -78,7 +104,51 @@ class Fetcher {
     }
   }
 
+  std::filesystem::path run_gguf(const std::string& choice) {
+    const std::optional<std::string> cached = cache_.commit_of(options_.revision);
+    const std::optional<std::string> usable = cached ? cached_gguf(*cached, choice) : std::nullopt;
+    if (settings_.offline && !usable) fail_offline();
+    try {
+      const bool is_current =
+          usable && (settings_.offline || is_commit(options_.revision) || resolve(*usable, true) == cached);
+      return is_current ? cache_.snapshot(*cached) / *usable : fetch_gguf(choice);
+    } catch (const Error& error) {
+      if (!usable) throw;
+      log(LogLevel::warning, "using the cached copy of {}, because {}", id_, error.what());
+      return cache_.snapshot(*cached) / *usable;
+    }
+  }
+
  private:
+  [[noreturn]] void fail_offline() const {
+    fail(ErrorCode::not_found, "HF_HUB_OFFLINE is set, and the cache in {} has no whole copy of revision '{}'",
+         settings_.cache.string(), options_.revision);
+  }
+
+  // The first part of the one model in the cache that `choice` means, if all of it is there.
+  std::optional<std::string> cached_gguf(const std::string& commit, const std::string& choice) const {
+    const Names models = gguf::models_among(gguf_files_in(cache_.snapshot(commit)), choice);
+    const auto is_there = [&](const std::string& name) { return cache_.has(commit, name); };
+    if (models.size() != 1 || !std::ranges::all_of(gguf::parts_of(models.front()), is_there)) return std::nullopt;
+    return models.front();
+  }
+
+  std::filesystem::path fetch_gguf(const std::string& choice) {
+    const auto [commit, files] = Remote(settings_, id_).list(options_.revision);
+    if (choice.empty() && gguf::models_among(files, choice).empty()) {
+      fail(ErrorCode::not_found, "the repository {} has no {} and no GGUF files at revision '{}'", id_, kConfig,
+           options_.revision);
+    }
+    const Names parts = gguf::parts_of(gguf::choose(files, choice, id_));
+    for (const std::string& part : parts) {
+      if (!std::ranges::count(files, part))
+        fail(ErrorCode::corrupt, "{} lacks {}, one of {} parts", id_, part, parts.size());
+    }
+    fetch(commit, parts, false);
+    cache_.set_commit(options_.revision, commit);
+    return cache_.snapshot(commit) / parts.front();
+  }
+
   bool is_usable(const std::string& commit, bool with_weights) const {
     if (!cache_.has(commit, kConfig)) return false;
     if (!with_weights || cache_.has(commit, kWeights)) return true;
@@ -90,13 +160,8 @@ class Fetcher {
     }
   }
 
-  std::string resolve(bool hurried) const {
-    const std::optional<std::string> commit = Remote(settings_, id_).resolve(options_.revision, kConfig, hurried);
-    if (!commit) {
-      fail(ErrorCode::not_found, "the repository {} has no {} at revision '{}': Bolide needs a transformers checkpoint",
-           id_, kConfig, options_.revision);
-    }
-    return *commit;
+  std::optional<std::string> resolve(const std::string& name, bool hurried) const {
+    return Remote(settings_, id_).resolve(options_.revision, name, hurried);
   }
 
   void fetch_snapshot(const std::string& commit, bool hurried) {
@@ -107,8 +172,10 @@ class Fetcher {
     fetch(commit, {kWeights}, hurried);
     if (cache_.has(commit, kWeights)) return;
     if (!cache_.has(commit, kIndex)) {
-      fail(ErrorCode::unsupported, "{} has neither {} nor {}: Bolide reads only safetensors weights", id_, kWeights,
-           kIndex);
+      fail(ErrorCode::unsupported,
+           "{0} has neither {1} nor {2}: Bolide reads only safetensors weights, and GGUF files that are chosen as in "
+           "{0}:Q4_K_M",
+           id_, kWeights, kIndex);
     }
     const Names shards = shards_in(cache_.snapshot(commit) / kIndex);
     fetch(commit, shards, hurried);
@@ -163,25 +230,34 @@ class Fetcher {
 namespace bolide {
 
 std::filesystem::path locate_model(const std::string& model, const HubOptions& options) try {
-  if (std::filesystem::is_directory(model)) {
-    if (options.revision == HubOptions{}.revision) return model;
+  const std::size_t colon = std::filesystem::exists(model) ? model.npos : model.rfind(':');
+  const std::string place = model.substr(0, colon);
+  const auto choice = colon == model.npos ? std::nullopt : std::optional(model.substr(colon + 1));
+  if (std::filesystem::exists(place)) {
+    if (options.revision != HubOptions{}.revision) {
+      fail(ErrorCode::invalid_argument,
+           "revision '{}' was asked for, but '{}' is local, and only Hub models have revisions", options.revision,
+           place);
+    }
+    if (std::filesystem::is_directory(place)) return hub::model_in(place, choice);
+    if (gguf::is_file(model)) return model;
     fail(ErrorCode::invalid_argument,
-         "revision '{}' was asked for, but '{}' is a folder, and only Hub models have revisions", options.revision,
-         model);
+         "'{}' is a file: give a .gguf file, or the folder that holds config.json and the weights", place);
   }
-  if (std::filesystem::exists(model)) {
-    fail(ErrorCode::invalid_argument, "'{}' is a file: give the folder that holds config.json and the weights", model);
+  if (!choice && gguf::is_file(model)) {
+    fail(ErrorCode::not_found, "the file '{}' does not exist", model);
   }
-  if (!hub::is_hub_id(model)) fail(ErrorCode::not_found, "the folder '{}' does not exist", model);
+  if (!hub::is_hub_id(place)) fail(ErrorCode::not_found, "the folder '{}' does not exist", place);
   if (!hub::stays_inside(options.revision)) {
     fail(ErrorCode::invalid_argument, "revision '{}' is not a branch, a tag or a commit", options.revision);
   }
   try {
-    return hub::Fetcher(model, options).run();
+    hub::Fetcher fetcher(place, options);
+    return choice ? fetcher.run_gguf(*choice) : fetcher.run();
   } catch (const Error& error) {
     // models/llama may be a mistyped path as well as a Hub id.
     if (error.code() != ErrorCode::not_found && error.code() != ErrorCode::io) throw;
-    fail(error.code(), "there is no folder '{}', and {}", model, error.what());
+    fail(error.code(), "there is no folder '{}', and {}", place, error.what());
   }
 } catch (const std::filesystem::filesystem_error& error) {
   fail(ErrorCode::io, "cannot use {}: {}", error.path1().string(), error.code().message());

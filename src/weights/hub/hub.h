@@ -19,7 +19,8 @@ struct HubOptions {
   std::function<void(const DownloadProgress&)> on_download;
 };
 
-// Returns the folder that holds `model`, after downloading what the cache lacks.
+// Returns the folder that holds `model`, or its GGUF file, after downloading what the cache lacks. A GGUF file is
+// downloaded whatever `options.weights` says. "PLACE:CHOICE" chooses among the GGUF files of a folder or a repository.
 std::filesystem::path locate_model(const std::string& model, const HubOptions& options = {});
 
 }  // namespace bolide

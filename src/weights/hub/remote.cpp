@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/json.h"
 
 namespace bolide::hub {
 namespace {
@@ -48,6 +50,28 @@ std::optional<RemoteFile> Remote::describe(const std::string& commit, const std:
 
 void Remote::download(const RemoteFile& file, std::int64_t position, const Sink& sink) {
   check(connection_.get(path_of(file.commit, file.name), position, sink), file.commit, file.name);
+}
+
+Listing Remote::list(const std::string& revision) {
+  constexpr std::size_t kMaxListingBytes = 64 << 20;
+  const std::string name = "the list of files";
+  std::string body;
+  const auto keep = [&](std::int64_t position, std::string_view bytes) {
+    body.resize(position);
+    if (body.append(bytes).size() > kMaxListingBytes) reject(name, "size");
+  };
+  check(connection_.get(fmt::format("/api/models/{}/revision/{}", id_, escape_url(revision)), 0, keep), revision, name);
+  try {
+    const Json json = parse_json(body, fmt::format("{} of {}", name, id_), ErrorCode::io);
+    Listing listing{.commit = json.at("sha")};
+    if (!is_commit(listing.commit)) reject(name, "commit");
+    for (const Json& file : json.at("siblings")) {
+      if (!stays_inside(listing.files.emplace_back(file.at("rfilename")))) reject(name, "file name");
+    }
+    return listing;
+  } catch (const Json::exception&) {
+    reject(name, "content");
+  }
 }
 
 std::optional<Reply> Remote::head(const std::string& revision, const std::string& name, std::string_view wanted,

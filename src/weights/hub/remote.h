@@ -1,9 +1,10 @@
-// One repository on the Hub. Only the `resolve` route is used, which every mirror has. What the server says is checked
-// before it becomes part of a path.
+// One repository on the Hub. Only `list` needs more than the `resolve` route, which every mirror has. What the server
+// says is checked before it becomes part of a path.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "weights/hub/connection.h"
 
@@ -17,6 +18,11 @@ struct RemoteFile {
   std::int64_t size = 0;
 };
 
+struct Listing {
+  std::string commit;
+  std::vector<std::string> files;
+};
+
 // For one thread at a time.
 class Remote {
  public:
@@ -27,6 +33,7 @@ class Remote {
   std::optional<std::string> resolve(const std::string& revision, const std::string& name, bool hurried);
   std::optional<RemoteFile> describe(const std::string& commit, const std::string& name, bool hurried);
   void download(const RemoteFile& file, std::int64_t position, const Sink& sink);
+  Listing list(const std::string& revision);
 
  private:
   std::optional<Reply> head(const std::string& revision, const std::string& name, std::string_view wanted,

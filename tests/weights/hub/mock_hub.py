@@ -1,6 +1,7 @@
 """A Hub on loopback, with one repository, whose large files are redirected to a second server as the real Hub's are."""
 
 import hashlib
+import json
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
 REPOSITORY = "acme/tiny"
+LARGE_FILES = (".safetensors", ".gguf")
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Seen:
 
 
 def etag_of(name, data):
-    if name.endswith(".safetensors"):
+    if name.endswith(LARGE_FILES):
         return hashlib.sha256(data).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
@@ -40,6 +42,8 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body[:sent])
 
     def do_GET(self):
+        if self.path.startswith("/api/models/"):
+            return self.send_listing(*self.path.removeprefix("/api/models/").split("/revision/"))
         hub = self.server.hub
         storage = self.server is hub.storage
         repository, route, rest = self.path[1:].partition("/resolve/" if "/resolve/" in self.path else "/cached/")
@@ -67,11 +71,22 @@ class Handler(BaseHTTPRequestHandler):
             "X-Linked-Etag": etag,
             "Location": f"/{REPOSITORY}/cached/{commit}/{quote(name)}",
         }
-        if name.endswith(".safetensors"):
+        if name.endswith(LARGE_FILES):
             headers |= {"X-Linked-Size": len(data), "Location": hub.url(hub.storage) + headers["Location"]}
         self.reply(302, headers | hub.headers, b"Found")
 
     do_HEAD = do_GET
+
+    def send_listing(self, repository, revision):
+        hub = self.server.hub
+        hub.seen.append(Seen(self.command, "", False, self.headers["Authorization"], None))
+        commit = hub.references.get(unquote(revision), revision)
+        if repository != REPOSITORY:
+            return self.reply(401, {"X-Error-Code": "RepoNotFound"})
+        if commit not in hub.commits:
+            return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        files = [{"rfilename": name} for name in hub.commits[commit]]
+        self.reply(200, {}, json.dumps({"sha": commit, "siblings": files}).encode())
 
     def send_file(self, name, data, headers):
         hub = self.server.hub

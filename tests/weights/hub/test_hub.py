@@ -85,10 +85,10 @@ def read_until_weights_arrive(process):
 
 def test_local_paths(locate, hub):
     (locate.home / "acme/tiny").mkdir(parents=True)
-    (locate.home / "weights.gguf").touch()
+    (locate.home / "weights.bin").touch()
     assert locate("acme/tiny").folder == Path("acme/tiny")
     assert "only Hub models have revisions" in locate("acme/tiny", "v2").error
-    assert "is a file" in locate("weights.gguf").error
+    assert "is a file" in locate("weights.bin").error
     for path in ["./tiny", "/models/tiny", "../tiny", "~/tiny", "a/b/c", "acme/tinny/", "my model", ""]:
         assert locate(path).error == f"the folder '{path}' does not exist"
     assert not hub.seen
@@ -129,10 +129,42 @@ def test_shards_download_together(locate, hub):
     assert not barrier.broken
 
 
+def test_gguf_choices(locate, hub):
+    parts = [f"Q8_0/tiny-Q8_0-0000{part}-of-00002.gguf" for part in (1, 2)]
+    names = ["tiny.Q4_K_M.gguf", "tiny-f16.gguf", "tiny-bf16.gguf", "a-Q4_0.gguf", "b-Q4_0.gguf", "mmproj-f16.gguf"]
+    hub.publish({name: name.encode() for name in names + parts})
+    assert locate().error.endswith("of: " + ", ".join(sorted([*names[:5], parts[0]])))
+    assert locate("acme/tiny:Q4_0").error.endswith("of: a-Q4_0.gguf, b-Q4_0.gguf")
+    assert "no GGUF models for 'Q4_K'" in locate("acme/tiny:Q4_K").error
+    assert not hub.downloads()
+    for choice, name in {"q4_k_m": names[0], "F16": names[1], names[3]: names[3], "Q8_0": parts[0]}.items():
+        assert locate(f"acme/tiny:{choice}", weights=False).folder.read_text() == name
+    assert len(hub.downloads()) == 5
+
+    hub.seen.clear()
+    assert locate(f"acme/tiny:{parts[1]}").folder.read_text() == parts[0]
+    assert [seen.method for seen in hub.seen] == ["HEAD"]
+    assert locate("acme/tiny:Q8_0", HF_HUB_OFFLINE=1).folder.read_text() == parts[0]
+    assert "HF_HUB_OFFLINE" in locate("acme/tiny:BF16", HF_HUB_OFFLINE=1).error
+    hub.statuses = [500]
+    assert "using the cached copy" in locate("acme/tiny:Q8_0").log
+
+
+def test_gguf_repositories_that_change(locate, hub):
+    for content in (b"old", b"new"):
+        hub.publish({"tiny.gguf": content})
+        assert locate().folder.read_bytes() == content
+    assert locate(HF_HUB_OFFLINE=1).folder.read_bytes() == b"new"
+    hub.publish({"x-Q2_K-00001-of-00002.gguf": b"x"})
+    assert "lacks x-Q2_K-00002-of-00002.gguf" in locate("acme/tiny:Q2_K").error
+    hub.publish({"../../x-Q2_K.gguf": b"x"})
+    assert "has no valid file name" in locate("acme/tiny:Q2_K").error
+
+
 def test_repositories_that_cannot_be_used(locate, hub):
     hub.publish(SMALL | UNWANTED)
     assert "reads only safetensors" in locate().error
-    hub.publish({"model.gguf": b"x"})
+    hub.publish({"model.onnx": b"x"})
     assert "has no config.json" in locate().error
     hub.publish({name: data for name, data in sharded(["a.safetensors"]).items() if name != "a.safetensors"})
     assert "lacks a.safetensors" in locate().error

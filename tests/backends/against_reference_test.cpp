@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "backends/cases.h"
-#include "backends/cpu/cpu_backend.h"
 #include "backends/devices.h"
 #include "support/compare.h"
 
@@ -83,11 +82,16 @@ void check(const Case& test, DType dtype, Device& device, DType activations, con
   }
 }
 
-void register_cases(Processor processor, const std::vector<std::string>& devices) {
+void register_cases(Processor processor) {
   const auto oracle = std::make_shared<std::optional<Oracle>>();
   for (const auto make_cases : {row_cases, attention_cases, quantized_cases, rounded_cases}) {
     for (Case& made : make_cases(processor)) {
       const auto test = std::make_shared<const Case>(std::move(made));
+      std::vector<std::string> devices = {processor == Processor::gpu ? "cuda" : "reference"};
+      if (processor == Processor::cpu) {
+        for (const std::string& name : cpu_devices(test->name.starts_with("rounded_int8_rows")))
+          devices.push_back(name);
+      }
       for (const auto& [label, dtype] : kFloatTypes) {
         for (const std::string& name : devices) {
           // With every value rounded to 16 bits, the reference shows that the tolerances are fair to a GPU.
@@ -104,10 +108,8 @@ void register_cases(Processor processor, const std::vector<std::string>& devices
 }
 
 [[maybe_unused]] const bool registered = [] {
-  std::vector<std::string> cpu_devices = {"reference"};
-  for (const cpu::InstructionSet set : cpu::instruction_sets()) cpu_devices.emplace_back(name_of(set));
-  register_cases(Processor::cpu, cpu_devices);
-  register_cases(Processor::gpu, {"cuda"});
+  register_cases(Processor::cpu);
+  register_cases(Processor::gpu);
   return true;
 }();
 

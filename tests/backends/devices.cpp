@@ -57,6 +57,14 @@ class DeviceTest final : public testing::Test {
 
 }  // namespace
 
+std::vector<std::string> cpu_devices(bool with_vnni) {
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet set : cpu::instruction_sets()) {
+    if (with_vnni || !name_of(set).ends_with("vnni")) names.emplace_back(name_of(set));
+  }
+  return names;
+}
+
 Device& device_named(const std::string& name) {
   std::unique_ptr<Device>& device = open_devices->by_name[name];
   if (!device) device = open_named(name);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "runtime/device.h"
 
@@ -12,6 +13,9 @@ namespace bolide::test {
 // As test names spell them.
 inline constexpr std::pair<const char*, DType> kFloatTypes[] = {
     {"f32", DType::f32}, {"f16", DType::f16}, {"bf16", DType::bf16}};
+
+// The CPU's instruction sets. Those with VNNI differ from the ones before them only in products of int8 inputs.
+std::vector<std::string> cpu_devices(bool with_vnni = false);
 
 // Opened once and kept.
 Device& device_named(const std::string& name);

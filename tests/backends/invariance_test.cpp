@@ -41,8 +41,18 @@ std::map<RowId, std::vector<float>> rows_of(const Trace& trace) {
   return rows;
 }
 
-void check_invariance(cpu::InstructionSet set, DType dtype, const AttentionOptions& layer) {
+struct Variant {
+  const char* name;
+  AttentionOptions layer;
+  std::vector<Format> formats;
+  std::optional<Rounding> rounding;
+};
+
+void check_invariance(cpu::InstructionSet set, DType dtype, const Variant& variant) {
+  const AttentionOptions& layer = variant.layer;
   RandomGraph builder(dtype, DType::f32);
+  builder.formats = variant.formats;
+  builder.rounding = variant.rounding;
   // The hidden layers are deeper than one block of a product.
   builder.keep(builder.model(layer.rotate ? 173 : 40, layer.rotate ? 1 : 2, layer));
   std::uint64_t page_seed = 0;
@@ -74,16 +84,29 @@ void check_invariance(cpu::InstructionSet set, DType dtype, const AttentionOptio
 }
 
 [[maybe_unused]] const bool registered = [] {
-  const std::pair<const char*, AttentionOptions> models[] = {
+  const Variant variants[] = {
       {"gpt2", {.shape = {2, 2, 20, 0}, .bias = true}},
       {"windowed", {.shape = {5, 1, 48, 100}, .rotate = true, .head_norms = true}},
+      {"quantized",
+       {.shape = {2, 1, 32, 0}, .rotate = true, .coding = CacheCoding{Code::fp8, 0.03f, 0.02f}},
+       {{Code::fp8, 0},
+        {Code::int5, 32, true},
+        {Code::fp4, 16},
+        {Code::int8, 37},
+        {Code::int4, 128, true},
+        {Code::int6, 16}}},
+      {"rounded",
+       {.shape = {2, 2, 20, 0}, .bias = true, .coding = CacheCoding{Code::int8}},
+       {{Code::int8, 0}, {Code::int4, 32, true}},
+       Rounding{Code::int8}},
   };
-  for (const auto& [model, layer] : models) {
+  for (const Variant& variant : variants) {
     for (const auto& [label, dtype] : kFloatTypes) {
       for (const cpu::InstructionSet set : cpu::instruction_sets()) {
         const std::string device(name_of(set));
-        register_test(fmt::format("same_bits_{}", model), fmt::format("{}_{}", label, device), device,
-                      std::bind(check_invariance, set, dtype, layer));
+        if (variant.rounding ? dtype != DType::bf16 : device.ends_with("vnni")) continue;
+        register_test(fmt::format("same_bits_{}", variant.name), fmt::format("{}_{}", label, device), device,
+                      std::bind(check_invariance, set, dtype, variant));
       }
     }
   }

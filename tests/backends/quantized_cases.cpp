@@ -183,8 +183,9 @@ std::vector<Case> rounded_cases(Processor processor) {
       if (on_gpu || rounding == Rounding{code})
         cases.push_back(attention_case(same, 256, {.shape = {4, 2, 64, 0}, .rotate = true}));
       if (rounding != Rounding{code}) continue;
-      // Weights whose codes cannot simply be multiplied with the input's.
-      for (const Format& format : {Format{code, 128}, Format{code, 0, true}, Format{Code::int4, 128, true}}) {
+      // Weights with more than one scale a row, or with other codes.
+      for (const Format& format : {Format{code, 128}, Format{code, 0, true}, Format{Code::int4, 128, true},
+                                   Format{Code::int5, 37}, Format{Code::int6, 16}}) {
         cases.push_back(product_case(processor, before(format), forms.front(), kShapes[1]));
       }
     }

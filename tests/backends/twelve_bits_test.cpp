@@ -10,7 +10,6 @@
 #include <cstdlib>
 
 #include "backends/cases.h"
-#include "backends/cpu/cpu_backend.h"
 #include "backends/devices.h"
 #include "models/registry.h"
 #include "ops/linear.h"
@@ -189,7 +188,7 @@ void check_checkpoint(Device& device) {
 
 [[maybe_unused]] const bool registered = [] {
   std::vector<std::string> devices = {"cuda"};
-  for (const cpu::InstructionSet set : cpu::instruction_sets()) devices.emplace_back(name_of(set));
+  for (const std::string& name : cpu_devices()) devices.push_back(name);
   for (const auto& [kind, edit] : weight_kinds()) {
     for (const int depth : {256, 576, 200, 4096}) {
       for (const std::string& device : devices) {

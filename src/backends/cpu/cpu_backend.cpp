@@ -24,11 +24,14 @@ std::vector<Build> usable_builds() {
   // Every processor with the first two also has F16C.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return builds;
   builds.push_back({InstructionSet::avx2, simd::avx2_routines});
+  if (__builtin_cpu_supports("avxvnni")) builds.push_back({InstructionSet::avx2_vnni, simd::avx2_vnni_routines});
   if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
       !__builtin_cpu_supports("avx512vl")) {
     return builds;
   }
   builds.push_back({InstructionSet::avx512, simd::avx512_routines});
+  if (!__builtin_cpu_supports("avx512vnni")) return builds;
+  builds.push_back({InstructionSet::avx512_vnni, simd::avx512_vnni_routines});
   if (__builtin_cpu_supports("avx512bf16")) builds.push_back({InstructionSet::avx512_bf16, simd::avx512_bf16_routines});
 #endif
   return builds;
@@ -37,7 +40,7 @@ std::vector<Build> usable_builds() {
 }  // namespace
 
 std::string_view name_of(InstructionSet set) {
-  constexpr std::string_view kNames[] = {"portable", "avx2", "avx512", "avx512_bf16"};
+  constexpr std::string_view kNames[] = {"portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16"};
   return kNames[static_cast<int>(set)];
 }
 

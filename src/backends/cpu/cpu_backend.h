@@ -10,7 +10,7 @@
 
 namespace bolide::cpu {
 
-enum class InstructionSet { portable, avx2, avx512, avx512_bf16 };
+enum class InstructionSet { portable, avx2, avx2_vnni, avx512, avx512_vnni, avx512_bf16 };
 
 std::string_view name_of(InstructionSet set);
 

@@ -1,9 +1,10 @@
-// The routines for AVX2 with FMA and F16C.
+// The routines for AVX2 with FMA and F16C, and the product that uses AVX-VNNI.
 #include <immintrin.h>
 
 #include "backends/cpu/simd/routines.h"
 
-BOLIDE_BEGIN_INSTRUCTIONS("avx2,fma,f16c")
+// The compiler emits VNNI instructions only where they are written out, so the other routines run without them.
+BOLIDE_BEGIN_INSTRUCTIONS("avx2,fma,f16c,avxvnni")
 #include "backends/cpu/simd/kernels/all.h"
 
 namespace bolide::cpu::simd {
@@ -22,6 +23,11 @@ struct Avx2 {
     return c;
   }
   static Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+  static Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+  static Words add_byte_dots(Words sums, Words weights, Words x) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(x));
+    return sums;
+  }
   static Floats load_halves(const std::byte* address) {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(address)));
   }
@@ -37,4 +43,10 @@ struct Avx2 {
 }  // namespace bolide::cpu::simd
 BOLIDE_END_INSTRUCTIONS
 
-bolide::cpu::simd::Routines bolide::cpu::simd::avx2_routines() { return routines_for<Avx2>(); }
+namespace bolide::cpu::simd {
+
+Routines avx2_routines() { return routines_for<Avx2>(); }
+
+Routines avx2_vnni_routines() { return vnni_routines_for<Avx2>(); }
+
+}  // namespace bolide::cpu::simd

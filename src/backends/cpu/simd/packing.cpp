@@ -4,8 +4,8 @@
 #include <cstring>
 #include <memory>
 
+#include "backends/cpu/simd/coded_panel.h"
 #include "backends/cpu/simd/panel.h"
-#include "core/quantized.h"
 
 namespace bolide::cpu::simd {
 namespace {
@@ -22,11 +22,27 @@ void read_panel_rows(const Constant& constant, std::int64_t panel, std::byte* ro
   }
 }
 
+void write_plain_panel(const Weight& weight, const std::byte* rows, std::byte* panel) {
+  // So much of a panel's depth stays in the first cache while its columns are written.
+  constexpr std::int64_t kDepthAtOnce = 128;
+  const DType dtype = weight.dtype();
+  const std::int64_t depth = weight.columns();
+  for (std::int64_t done = 0; done < depth; done += kDepthAtOnce) {
+    for (int column = 0; column < kPanelWidth; ++column) {
+      write_column(panel + panel_bytes(dtype, done), column, &rows[(column * depth + done) * size_of(dtype)], dtype,
+                   std::min(kDepthAtOnce, depth - done));
+    }
+  }
+}
+
+std::int64_t bytes_per_panel(const Weight& weight) {
+  return weight.format() ? CodedPanel(weight).bytes() : panel_bytes(weight.dtype(), weight.columns());
+}
+
 }  // namespace
 
 Constant packed(const WeightPtr& weight, Packing packing) {
-  return {dequantized(weight), packing,
-          divide_up(weight->rows(), kPanelWidth) * panel_bytes(weight->dtype(), weight->columns())};
+  return {weight, packing, divide_up(weight->rows(), kPanelWidth) * bytes_per_panel(*weight)};
 }
 
 std::int64_t piece_count(const Constant& constant) { return divide_up(constant.weight->rows(), kPanelWidth); }
@@ -38,20 +54,22 @@ void load_pieces(const Constant& constant, std::int64_t first, std::int64_t end,
     weight.read(row, std::min(end * kPanelWidth, weight.rows()) - row, target + row * weight.row_bytes());
     return;
   }
-  // So much of a panel's depth stays in the first cache while its columns are written.
-  constexpr std::int64_t kDepthAtOnce = 128;
-  const DType dtype = weight.dtype();
-  const std::int64_t depth = weight.columns();
   const auto rows = std::make_unique_for_overwrite<std::byte[]>(kPanelWidth * weight.row_bytes());
   for (std::int64_t panel = first; panel < end; ++panel) {
     read_panel_rows(constant, panel, rows.get());
-    for (std::int64_t done = 0; done < depth; done += kDepthAtOnce) {
-      for (int column = 0; column < kPanelWidth; ++column) {
-        write_column(target + panel * panel_bytes(dtype, depth) + panel_bytes(dtype, done), column,
-                     &rows[(column * depth + done) * size_of(dtype)], dtype, std::min(kDepthAtOnce, depth - done));
-      }
-    }
+    std::byte* const out = target + panel * bytes_per_panel(weight);
+    weight.format() ? CodedPanel(weight).write(rows.get(), out) : write_plain_panel(weight, rows.get(), out);
   }
+}
+
+void read_row(const Constant& constant, const std::byte* packed, std::int64_t row, float* values) {
+  const Weight& weight = *constant.weight;
+  const std::byte* panel = packed + row / kPanelWidth * bytes_per_panel(weight);
+  const int column = static_cast<int>(row % kPanelWidth);
+  if (weight.format()) return CodedPanel(weight).read_column(panel, column, values);
+  const auto dense = std::make_unique_for_overwrite<std::byte[]>(weight.row_bytes());
+  read_column(panel, column, dense.get(), weight.dtype(), weight.columns());
+  convert(dense.get(), weight.dtype(), values, DType::f32, weight.columns());
 }
 
 }  // namespace bolide::cpu::simd

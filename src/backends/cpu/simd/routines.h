@@ -11,8 +11,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/simd/coded_panel.h"
 #include "backends/cpu/simd/panel.h"
-#include "core/format.h"
 #include "ops/activation.h"
 
 namespace bolide::cpu::simd {
@@ -20,6 +20,10 @@ namespace bolide::cpu::simd {
 // The rows of a product's left operand lie this far apart, so that one register addresses them all.
 inline constexpr int kOperandRowBytes = 1024;
 inline constexpr int kMaxTileRows = 12;
+// Up to so many rows, codes are decoded in registers.
+inline constexpr int kMaxNarrowRows = 4;
+// Bytes, when there is only one tile. More would fetch much of what another thread is about to read.
+inline constexpr int kFetchAhead = 4 << 10;
 // E4M3 is decoded as float16, whose exponent has a bias that is greater by 8.
 inline constexpr float kFp8Shortfall = 256;
 
@@ -60,11 +64,47 @@ struct ProductRoutines {
   int operand_depth() const { return kOperandRowBytes / operand_size; }
 };
 
+// sums[row][column] += (operand[row] . codes[column]) * scale + sum of operand[row] * offset, for each run in turn.
+// Codes are decoded exactly, so the bits are the same whether that is done in registers or beforehand.
+struct CodedTile {
+  const std::byte* operand;
+  const float* run_sums;  // Of the operand: [row][run].
+  std::int64_t run_sums_stride;
+
+  const std::byte* runs;
+  RunShape shape;
+  int run_count;
+  std::byte* expanded;  // The runs' codes as a panel with units of 4 bytes.
+
+  float* sums;  // kPanelWidth to a row.
+
+  // As in Tile, for expanded codes.
+  const std::byte* prefetch = nullptr;
+  int prefetch_stride = 0;
+};
+
+// Products of coded panels with operands of one type. Those by the number of rows start at 1.
+struct CodedRoutines {
+  struct Decoder {
+    void (*expand)(const CodedTile&);
+    std::array<void (*)(const CodedTile&), kMaxNarrowRows + 1> multiply;
+  };
+
+  int tile_rows, narrow_rows;
+  int operand_size;
+  // Writes `count` values, then zeros up to `depth`, and returns their sum.
+  float (*write_run)(const std::byte* values, int count, int depth, std::byte* operand);
+  std::array<Decoder, kCodeCount> decoders;
+  std::array<void (*)(const CodedTile&), kMaxTileRows + 1> multiply_expanded;
+};
+
 // Turns a tile's sums, kPanelWidth to a row, into `columns` columns of a Linear's result. Null inputs are left out.
 struct Epilogue {
   const float* sums;
   int rows;
   int columns;
+  const float* column_scales;  // One for each column of the sums.
+  const float* row_scales;
   const float* bias;
   Activation activation;
   bool gated;  // The second half of the sums, with its bias `width` further on, multiplies the first.
@@ -98,6 +138,8 @@ struct Routines {
   std::array<ProductRoutines, 3> products;
   // On panels of one byte a unit. The values of fp8 codes come out divided by kFp8Shortfall.
   ProductRoutines int8_product, fp8_product;
+  // For float32 inputs, for those that may be rounded to bfloat16, and for int8 inputs with integer weights.
+  CodedRoutines coded, coded_bf16, coded_int8;
   void (*finish)(const Epilogue&);
   void (*normalize)(const NormRow&);
   // Returns the scale.
@@ -116,7 +158,9 @@ struct Routines {
 // Each may be called only on a processor that has its instructions.
 Routines portable_routines();
 Routines avx2_routines();
+Routines avx2_vnni_routines();
 Routines avx512_routines();
+Routines avx512_vnni_routines();
 Routines avx512_bf16_routines();
 
 }  // namespace bolide::cpu::simd

@@ -1,4 +1,4 @@
-// Look-ups, norms and pointwise ops.
+// Look-ups, norms, rounding and pointwise ops.
 #include <vector>
 
 #include "backends/cpu/cpu_device.h"
@@ -16,25 +16,19 @@ namespace {
 // Reads the table as panels, so that a head that is tied to it needs no second copy.
 class EmbedKernel final : public Kernel {
  public:
-  explicit EmbedKernel(const Type& table) : dtype_(table.dtype), width_(table.width()) {}
+  explicit EmbedKernel(Constant table) : table_(std::move(table)) {}
 
-  Constant constant(std::size_t, const WeightPtr& weight) const override { return packed(weight, panels); }
+  Constant constant(std::size_t, const WeightPtr&) const override { return table_; }
 
   void launch(const Call& call) const override {
-    CpuDevice::of(call).pool().for_ranges(call.sizes.rows, 1, [&](std::int64_t first, std::int64_t end) {
-      std::vector<std::byte> dense(width_ * size_of(dtype_));
-      for (std::int64_t row = first; row < end; ++row) {
-        const int index = call.input<std::int32_t>(Embed::indexes)[row];
-        read_column(call.input<std::byte>(Embed::table) + index / kPanelWidth * panel_bytes(dtype_, width_),
-                    index % kPanelWidth, dense.data(), dtype_, width_);
-        convert(dense.data(), dtype_, call.output<float>() + row * width_, DType::f32, width_);
-      }
+    CpuDevice::of(call).pool().for_each(call.sizes.rows, [&](std::int64_t row) {
+      read_row(table_, call.input<std::byte>(Embed::table), call.input<std::int32_t>(Embed::indexes)[row],
+               call.output<float>() + row * table_.weight->columns());
     });
   }
 
  private:
-  DType dtype_;
-  std::int64_t width_;
+  Constant table_;
 };
 
 // Calls body(routines, call, first, count) on ranges of the elements of a value of this type.
@@ -63,7 +57,7 @@ std::unique_ptr<Kernel> over_rows(const Type& type, Body body) {
 
 std::unique_ptr<Kernel> make_embed(const Graph& graph, const Node& node) {
   if (!node.as<Embed>() || !graph.value(node.input(Embed::table)).weight) return nullptr;
-  return std::make_unique<EmbedKernel>(graph.type(node.input(Embed::table)));
+  return std::make_unique<EmbedKernel>(packed(graph.value(node.input(Embed::table)).weight, panels));
 }
 
 std::unique_ptr<Kernel> make_norm(const Graph& graph, const Node& node) {
@@ -117,6 +111,31 @@ std::unique_ptr<Kernel> make_round(const Graph& graph, const Node& node) {
                       .y = call.output<float>() + at});
     }
   });
+}
+
+std::unique_ptr<Kernel> make_quantize(const Graph& graph, const Node& node) {
+  if (!node.as<Quantize>()) return nullptr;
+  return over_rows(
+      graph.type(node.input(Quantize::x)),
+      [op = *node.as<Quantize>()](const Routines& routines, const Call& call, std::int64_t row, std::int64_t width) {
+        const float* x = call.input<float>(Quantize::x) + row * width;
+        std::vector<float> normed(op.norm ? width : 0);
+        if (op.norm) {
+          routines.normalize({.x = x,
+                              .gain = call.input<float>(Quantize::gain),
+                              .bias = call.input<float>(Quantize::bias),
+                              .y = normed.data(),
+                              .width = width,
+                              .epsilon = op.norm->epsilon,
+                              .centered = op.norm->kind == Norm::layer});
+        }
+        call.output<float>(Quantize::scales)[row] =
+            routines.round({.x = op.norm ? normed.data() : x,
+                            .count = width,
+                            .code = op.rounding.code,
+                            .scale = op.rounding.scale,
+                            .codes = call.output<std::byte>(Quantize::codes) + row * width});
+      });
 }
 
 std::unique_ptr<Kernel> make_permute_columns(const Graph& graph, const Node& node) {

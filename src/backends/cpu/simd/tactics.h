@@ -1,4 +1,4 @@
-// The tuned path. Activations are float32; weights and the cache keep the model's type.
+// The tuned path. Activations are float32; weights and the cache keep the model's type or their codes.
 #pragma once
 
 #include <memory>
@@ -14,6 +14,7 @@ std::unique_ptr<Kernel> make_linear(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_norm(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_pointwise(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_round(const Graph& graph, const Node& node);
+std::unique_ptr<Kernel> make_quantize(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_permute_columns(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_append_kv(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_attend(const Graph& graph, const Node& node);

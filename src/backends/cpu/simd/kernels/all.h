@@ -1,6 +1,7 @@
 // Builds every routine for one instruction set.
 #pragma once
 
+#include "backends/cpu/simd/kernels/coded_tile.h"
 #include "backends/cpu/simd/kernels/rows.h"
 #include "backends/cpu/simd/kernels/tile.h"
 
@@ -20,6 +21,16 @@ Routines routines_for() {
   routines.product(DType::bf16) = Product<Isa, Widened<Isa, DType::bf16>>::routines();
   routines.int8_product = Product<Isa, ByteCodes<Isa, Code::int8>>::routines();
   routines.fp8_product = Product<Isa, ByteCodes<Isa, Code::fp8>>::routines();
+  routines.coded = routines.coded_bf16 = CodedProduct<Isa, FloatCodes<Isa>>::template routines<float>();
+  routines.coded_int8 = CodedProduct<Isa, FloatCodes<Isa>>::template routines<std::int8_t>();
+  return routines;
+}
+
+// The same, with the dot products of bytes.
+template <class Isa>
+Routines vnni_routines_for() {
+  Routines routines = routines_for<Isa>();
+  routines.coded_int8 = CodedProduct<Isa, ByteDots<Isa>>::template routines<std::int8_t>();
   return routines;
 }
 

@@ -19,10 +19,9 @@ struct Rows {
       const Floats bias = job.bias ? V::load(job.bias + column, count) : Floats{};
       const Floats second_bias = job.bias && job.gated ? V::load(job.bias + job.width + column, count) : Floats{};
       for (int row = 0; row < job.rows; ++row) {
-        const float* sums = job.sums + row * kPanelWidth + column;
         const std::int64_t at = row * job.width + column;
-        Floats y = V::activate(job.activation, V::load(sums) + bias);
-        if (job.gated) y *= V::load(sums + kPanelWidth / 2) + second_bias;
+        Floats y = V::activate(job.activation, sums_at(job, row, column) + bias);
+        if (job.gated) y *= sums_at(job, row, column + kPanelWidth / 2) + second_bias;
         if (job.residual) y += V::load(job.residual + at, count);
         V::store(y, job.y + at, count);
       }
@@ -94,6 +93,12 @@ struct Rows {
   // Adding this leaves the nearest integer in the lowest bits.
   static constexpr float kRounder = 0x1.8p23f;
 
+  [[gnu::always_inline]] static Floats sums_at(const Epilogue& job, int row, int column) {
+    Floats sums = V::load(job.sums + row * kPanelWidth + column);
+    if (job.column_scales) sums *= V::load(job.column_scales + column);
+    return job.row_scales ? sums * job.row_scales[row] : sums;
+  }
+
   // Magnitudes are compared as integers, among which a NaN is the greatest.
   static float peak_of(const float* x, std::int64_t count) {
     Words peaks{};
@@ -108,9 +113,9 @@ struct Rows {
 
   // value_of(code_of(x))
   static Floats nearest(Code code, Floats x) {
-    if (code == Code::int8) return (-Isa::max(-Isa::max(x, V::splat(-128)), V::splat(-127)) + kRounder) - kRounder;
+    if (code == Code::int8) return (Isa::min(Isa::max(x, V::splat(-128)), V::splat(127)) + kRounder) - kRounder;
     const Words sign = V::bits_of(x) & 0x80000000;
-    const Floats size = -Isa::max(V::splat(-reach_of(Code::fp8)), V::floats_from(V::bits_of(x) | 0x80000000));
+    const Floats size = Isa::min(V::splat(reach_of(Code::fp8)), V::floats_from(V::bits_of(x) ^ sign));
     const Floats rounder = Isa::max(V::floats_from(V::bits_of(size) & 0x7f800000), V::splat(0x1p-6f)) * 0x1p20f;
     return V::floats_from(V::bits_of((size + rounder) - rounder) | sign);
   }

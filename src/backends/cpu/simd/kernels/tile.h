@@ -2,7 +2,8 @@
 // depth and has the same bits in a tile of any height.
 //
 // A `Format` says how one step of a panel meets the operand:
-//   kType, Operand                    the panel's type, and that of the operand's elements
+//   Operand                           the type of the operand's elements
+//   kUnitBytes, kDepth                a step's size in one column, and how many of the operand's elements it meets
 //   kPasses                           multiplications of each sum in a step
 //   weights(address, pass)            one vector of columns
 //   add_product(sum, weights, x)      with `x` at the operand's elements for this step and pass
@@ -14,13 +15,12 @@
 namespace bolide::cpu::simd {
 
 // Widens the panel to float32 in registers.
-template <class Isa, DType kPanelType>
+template <class Isa, DType kType>
 struct Widened {
   using V = Vector<Isa>;
   using Floats = typename V::Floats;
   using Operand = float;
-  static constexpr DType kType = kPanelType;
-  static constexpr int kPasses = depth_per_step(kType);
+  static constexpr int kUnitBytes = unit_bytes(kType), kDepth = depth_per_step(kType), kPasses = kDepth;
 
   static Floats weights(const std::byte* address, int pass) {
     if constexpr (kType == DType::f16) return Isa::load_halves(address);
@@ -36,7 +36,7 @@ struct Widened {
 
 template <class Isa, Code kCode>
 struct ByteCodes : Widened<Isa, DType::f32> {
-  static constexpr DType kType = DType::code;
+  static constexpr int kUnitBytes = 1;
 
   static typename Isa::Floats weights(const std::byte* address, int /*pass*/) {
     if constexpr (kCode == Code::int8) return Vector<Isa>::from_integers(Isa::bytes_to_words(address));
@@ -45,6 +45,52 @@ struct ByteCodes : Widened<Isa, DType::f32> {
     halves |= (halves + 0x80) & 0x4000;
     return Isa::load_halves(reinterpret_cast<const std::byte*>(&halves));
   }
+};
+
+inline constexpr int kSecondCache = 2;  // As a prefetch names it.
+
+// The sums that the registers hold: kRows of the operand by kVectors of columns. A panel that is wider than they allow
+// is taken in parts.
+template <class Isa, class Format, int kRows>
+struct Sums {
+  using Floats = typename Isa::Floats;
+  using Operand = typename Format::Operand;
+  static constexpr int kLanes = Vector<Isa>::kLanes;
+  static constexpr int kVectors = kRows * 4 <= Isa::kAccumulators && kLanes * 4 <= kPanelWidth ? 4 : 2;
+  static constexpr int kParts = kPanelWidth / (kVectors * kLanes);
+  static constexpr int kRowElements = kOperandRowBytes / sizeof(Operand);
+
+  [[gnu::always_inline]] void add(const Floats* weights, const Operand* x) {
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      values[i] = Format::add_product(values[i], weights[i % kVectors], x + i / kVectors * kRowElements);
+    }
+  }
+
+  // Meanwhile it fetches, and moves on, `prefetch` and `next_rows`, which are usually the next tile's operand.
+  [[gnu::always_inline]] void add_steps(const std::byte* panel, std::int64_t stride, const Operand* x, int steps,
+                                        const Operand*& next_rows, const std::byte*& prefetch,
+                                        std::int64_t prefetch_stride) {
+    const Operand* const end = x + steps * Format::kDepth;
+    do {
+      if constexpr (kRows >= Isa::kAccumulators / 2 - 1) __builtin_prefetch(next_rows, 0, kSecondCache);
+      next_rows += kRows * Format::kDepth;
+      __builtin_prefetch(prefetch, 0, kSecondCache);
+      __builtin_prefetch(prefetch + prefetch_stride / 2, 0, kSecondCache);
+      prefetch += prefetch_stride;
+#pragma GCC unroll 2
+      for (int pass = 0; pass < Format::kPasses; ++pass) {
+        Floats weights[kVectors];
+#pragma GCC unroll 4
+        for (int i = 0; i < kVectors; ++i) weights[i] = Format::weights(panel + i * kLanes * Format::kUnitBytes, pass);
+        add(weights, x + pass);
+      }
+      panel += stride;
+      x += Format::kDepth;
+    } while (x != end);
+  }
+
+  Floats values[kRows * kVectors];
 };
 
 template <class Isa, class Format>
@@ -57,9 +103,7 @@ class Product {
   using Floats = typename V::Floats;
   using Operand = typename Format::Operand;
   static constexpr int kTileRows = Isa::kAccumulators / 2;
-  static constexpr int kSecondCache = 2;  // As a prefetch names it.
   static constexpr int kRowElements = kOperandRowBytes / sizeof(Operand);
-  static constexpr int kVectorBytes = V::kLanes * unit_bytes(Format::kType);
 
   template <int... kIndex>
   static ProductRoutines routines(std::integer_sequence<int, kIndex...>) {
@@ -94,64 +138,31 @@ class Product {
     }
   }
 
-  // A panel that is wider than the registers allow is taken in parts.
   template <int kRows>
   static void multiply(const Tile& tile) {
-    constexpr int kVectors = kRows * 4 <= Isa::kAccumulators && V::kLanes * 4 <= kPanelWidth ? 4 : 2;
-    constexpr int kParts = kPanelWidth / (kVectors * V::kLanes);
-    const int prefetch_stride = tile.prefetch_stride / kParts;
-#pragma GCC unroll 1
-    for (int part = 0; part < kParts; ++part) {
-      multiply_part<kRows, kVectors>(tile, part * kVectors, tile.prefetch + part * prefetch_stride * tile.steps,
-                                     prefetch_stride);
-    }
-  }
-
-  template <int kRows, int kVectors>
-  [[gnu::always_inline]] static void multiply_part(const Tile& tile, int first_vector, const std::byte* prefetch,
-                                                   std::int64_t prefetch_stride) {
-    constexpr int kSums = kRows * kVectors;
-    Floats sums[kSums];
-    const std::int64_t sums_stride = tile.sums_stride, stride = tile.stride;
-    float* out = tile.sums + first_vector * V::kLanes;
-#pragma GCC unroll 32
-    for (int i = 0; i < kSums; ++i) {
-      sums[i] = tile.accumulate ? V::load(out + i / kVectors * sums_stride + i % kVectors * V::kLanes) : Floats{};
-    }
-
-    const std::byte* panel = tile.panel + first_vector * kVectorBytes;
+    using Part = Sums<Isa, Format, kRows>;
+    constexpr int kVectors = Part::kVectors, kSums = kRows * kVectors;
+    const std::int64_t sums_stride = tile.sums_stride;
     const auto* x = reinterpret_cast<const Operand*>(tile.operand);
-    const Operand* const end = x + tile.steps * depth_per_step(Format::kType);
-    // The rows that follow are usually the next tile's.
-    const Operand* next_rows = x + kRows * kRowElements;
-    do {
-      if constexpr (kRows >= kTileRows - 1) __builtin_prefetch(next_rows, 0, kSecondCache);
-      next_rows += kRows * depth_per_step(Format::kType);
-      __builtin_prefetch(prefetch, 0, kSecondCache);
-      __builtin_prefetch(prefetch + prefetch_stride / 2, 0, kSecondCache);
-      prefetch += prefetch_stride;
-      add_step<kRows, kVectors>(sums, panel, x);
-      panel += stride;
-      x += depth_per_step(Format::kType);
-    } while (x != end);
-
-    // Otherwise the compiler keeps every address from the loads above, and spills them.
-    asm("" : "+r"(out));
+    const std::byte* prefetch = tile.prefetch;
+#pragma GCC unroll 1
+    for (int column = 0; column < kPanelWidth; column += kVectors * V::kLanes) {
+      Part sums;
+      float* out = tile.sums + column;
 #pragma GCC unroll 32
-    for (int i = 0; i < kSums; ++i) V::store(sums[i], out + i / kVectors * sums_stride + i % kVectors * V::kLanes);
-  }
-
-  template <int kRows, int kVectors>
-  [[gnu::always_inline]] static void add_step(Floats* sums, const std::byte* panel, const Operand* x) {
-#pragma GCC unroll 2
-    for (int pass = 0; pass < Format::kPasses; ++pass) {
-      Floats weights[kVectors];
-#pragma GCC unroll 4
-      for (int i = 0; i < kVectors; ++i) weights[i] = Format::weights(panel + i * kVectorBytes, pass);
-#pragma GCC unroll 32
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = Format::add_product(sums[i], weights[i % kVectors], x + i / kVectors * kRowElements + pass);
+      for (int i = 0; i < kSums; ++i) {
+        sums.values[i] =
+            tile.accumulate ? V::load(out + i / kVectors * sums_stride + i % kVectors * V::kLanes) : Floats{};
       }
+      const Operand* next_rows = x + kRows * kRowElements;
+      sums.add_steps(tile.panel + column * Format::kUnitBytes, tile.stride, x, tile.steps, next_rows, prefetch,
+                     tile.prefetch_stride / Part::kParts);
+
+      // Otherwise the compiler keeps every address from the loads above, and spills them.
+      asm("" : "+r"(out));
+#pragma GCC unroll 32
+      for (int i = 0; i < kSums; ++i)
+        V::store(sums.values[i], out + i / kVectors * sums_stride + i % kVectors * V::kLanes);
     }
   }
 };

@@ -4,9 +4,11 @@
 //   Floats, Words, Halves, Bytes   vectors of float and of unsigned integers, all with as many lanes
 //   kAccumulators         how many vectors a product may keep in registers
 //   fma(a, b, c)          a * b + c
-//   max(a, b)             a > b ? a : b
+//   max(a, b), min(a, b)  a > b ? a : b, and a < b ? a : b
 //   load_halves(address)  widens one vector's worth of float16
 //   bytes_to_words(address), bytes_to_halves(address)   widen one vector's worth of signed bytes
+//   look_up(table, indexes)                             by the lowest four bits; only with 16 lanes
+//   add_byte_dots(sums, unsigned bytes, signed bytes)   only for VNNI
 #pragma once
 
 #include "backends/cpu/simd/routines.h"

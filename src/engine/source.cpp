@@ -7,8 +7,10 @@
 namespace bolide {
 
 std::filesystem::path locate(const EngineOptions& options, bool with_weights) {
-  return locate_model(options.model,
-                      {.revision = options.revision, .weights = with_weights, .on_download = options.on_download});
+  return locate_model(options.model, {.revision = options.revision,
+                                      .weights = with_weights,
+                                      .finds_gguf = !options.random_weights,
+                                      .on_download = options.on_download});
 }
 
 std::optional<Checkpoint> open_checkpoint(const std::filesystem::path& folder, const EngineOptions& options) {

@@ -83,7 +83,7 @@ class Fetcher {
   std::filesystem::path run() {
     const std::optional<std::string> cached = cache_.commit_of(options_.revision);
     const bool usable = cached && is_usable(*cached, options_.weights);
-    if (cached && !cache_.has(*cached, kConfig) && cached_gguf(*cached, "")) return run_gguf("");
+    if (options_.finds_gguf && cached && cached_gguf(*cached, "")) return run_gguf("");
     if (settings_.offline) {
       if (usable) return cache_.snapshot(*cached);
       fail_offline();
@@ -91,7 +91,9 @@ class Fetcher {
     try {
       const std::optional<std::string> found =
           usable && is_commit(options_.revision) ? cached : resolve(kConfig, usable);
-      if (!found) return run_gguf("");
+      if (!found && options_.finds_gguf) return run_gguf("");
+      if (!found)
+        fail(ErrorCode::not_found, "the repository {} has no {} at revision '{}'", id_, kConfig, options_.revision);
       const std::string& commit = *found;
       fetch_snapshot(commit, usable && commit == *cached);
       // Looking at a new commit without its weights must not take the old one away from offline use.
@@ -127,6 +129,7 @@ class Fetcher {
 
   // The first part of the one model in the cache that `choice` means, if all of it is there.
   std::optional<std::string> cached_gguf(const std::string& commit, const std::string& choice) const {
+    if (choice.empty() && !cache_.is_absent(commit, kConfig)) return std::nullopt;
     const Names models = gguf::models_among(gguf_files_in(cache_.snapshot(commit)), choice);
     const auto is_there = [&](const std::string& name) { return cache_.has(commit, name); };
     if (models.size() != 1 || !std::ranges::all_of(gguf::parts_of(models.front()), is_there)) return std::nullopt;
@@ -145,6 +148,8 @@ class Fetcher {
         fail(ErrorCode::corrupt, "{} lacks {}, one of {} parts", id_, part, parts.size());
     }
     fetch(commit, parts, false);
+    // This tells later runs that the bare id means this model, and not one that happens to be in the cache.
+    if (choice.empty() && !std::ranges::count(files, kConfig)) cache_.mark_absent(commit, kConfig);
     cache_.set_commit(options_.revision, commit);
     return cache_.snapshot(commit) / parts.front();
   }
@@ -239,7 +244,8 @@ std::filesystem::path locate_model(const std::string& model, const HubOptions& o
            "revision '{}' was asked for, but '{}' is local, and only Hub models have revisions", options.revision,
            place);
     }
-    if (std::filesystem::is_directory(place)) return hub::model_in(place, choice);
+    if (std::filesystem::is_directory(place))
+      return choice || options.finds_gguf ? hub::model_in(place, choice) : std::filesystem::path(place);
     if (gguf::is_file(model)) return model;
     fail(ErrorCode::invalid_argument,
          "'{}' is a file: give a .gguf file, or the folder that holds config.json and the weights", place);

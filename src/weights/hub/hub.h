@@ -14,6 +14,8 @@ struct HubOptions {
   std::string revision = "main";
   // If false, only the configuration, the tokenizer, the chat templates and the index of shards are downloaded.
   bool weights = true;
+  // If false, a GGUF file is used only if it is named or chosen.
+  bool finds_gguf = true;
   // Called for each file that is downloaded, last with all of its bytes received. Several files may be under way at
   // once, and calls may come from other threads, but never two at a time.
   std::function<void(const DownloadProgress&)> on_download;

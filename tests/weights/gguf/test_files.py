@@ -54,8 +54,8 @@ def write_model(path, metadata=None, tensors=None, architecture="llama", **optio
 
 @pytest.fixture
 def inspect(binaries):
-    def run(model):
-        command = [binaries / "bolide", "inspect", model, "--device", "cpu", "--json"]
+    def run(model, *options):
+        command = [binaries / "bolide", "inspect", model, "--device", "cpu", "--json", *options]
         done = subprocess.run(command, capture_output=True, timeout=60)
         assert done.returncode in (0, 1, 2), done.stderr
         return "\n".join(json.loads(done.stdout)["problems"]) if done.stdout else done.stderr.decode()
@@ -89,6 +89,8 @@ def test_files_parts_and_folders(inspect, tmp_path):
     assert len(parts) == 4
     for model in [*parts, folder, f"{folder}:f32"]:
         assert inspect(model) == ""
+    assert "is a GGUF file" in inspect(parts[0], "--random-weights")
+    assert "GGUF" not in inspect(folder, "--random-weights")
     write_model(folder / "m-Q8_0.gguf")
     assert "of: m-F32-00001-of-00004.gguf, m-Q8_0.gguf\n" in inspect(folder)
     assert inspect(f"{folder}:Q8_0") == ""

@@ -150,6 +150,14 @@ def test_gguf_choices(locate, hub):
     assert "using the cached copy" in locate("acme/tiny:Q8_0").log
 
 
+def test_a_cached_gguf_file_does_not_become_the_default(locate, hub):
+    for others in [MODEL, {"tiny-Q8_0.gguf": b"8"}]:
+        hub.publish(others | {"tiny-Q4_0.gguf": b"4"})
+        chosen = locate("acme/tiny:Q4_0").folder
+        assert chosen.read_bytes() == b"4"
+        assert locate().folder == (chosen.parent if others is MODEL else None)
+
+
 def test_gguf_repositories_that_change(locate, hub):
     for content in (b"old", b"new"):
         hub.publish({"tiny.gguf": content})

@@ -31,6 +31,8 @@ ValueId constant_for(const Value& x, const WeightPtr& weight) {
 
 Projection take_linear(const Scope& scope, std::int64_t in, std::int64_t out, LinearOptions options) {
   options.transposed &= scope.network().checkpoint().keeps_transposes();
+  // First, since a quantized layer accounts for a stored bias of zeros.
+  const WeightPtr bias = options.bias ? scope.vector("bias", out) : nullptr;
   auto layer = take_quantized(scope, {out, in, options.transposed ? LayerKind::conv1d : LayerKind::linear});
   if (!layer) {
     WeightPtr weight =
@@ -38,7 +40,7 @@ Projection take_linear(const Scope& scope, std::int64_t in, std::int64_t out, Li
     if (const auto& format = scope.network().precision().quantize) weight = rounded_to_nearest(weight, *format);
     layer = {.weight = weight};
   }
-  return {std::move(*layer), options.bias ? scope.vector("bias", out) : nullptr};
+  return {std::move(*layer), bias};
 }
 
 }  // namespace

@@ -25,11 +25,11 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder)
 
 Checkpoint Checkpoint::open(const std::filesystem::path& folder) {
   Checkpoint checkpoint(folder);
-  if (read_scheme(folder, checkpoint.config_)) {
-    fail(ErrorCode::unsupported, "{} holds quantized weights, which run only as random ones", folder.string());
-  }
-  checkpoint.tensors_ = open_safetensors(folder);
-  checkpoint.dtype_ = declared_dtype(checkpoint.config_).value_or(checkpoint.tensors_->main_dtype());
+  std::optional<Scheme> scheme = read_scheme(folder, checkpoint.config_);
+  const std::shared_ptr<const Safetensors> tensors = open_safetensors(folder);
+  checkpoint.tensors_ = tensors;
+  checkpoint.dtype_ = declared_dtype(checkpoint.config_).value_or(tensors->main_dtype());
+  if (scheme) checkpoint.layers_ = stored_layers(std::move(*scheme), tensors, checkpoint.dtype_);
   return checkpoint;
 }
 

@@ -5,7 +5,7 @@
 
 namespace bolide {
 
-// The source is held in memory from the first read until as many rows have been read as the result has.
+// The source is held in memory from the first read until each row of the result has been read.
 WeightPtr transposed(WeightPtr matrix);
 
 // Whether two weights of one type and shape have the same bits. Reads both, in pieces, up to the first difference.

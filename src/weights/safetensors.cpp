@@ -27,8 +27,8 @@ std::optional<DType> float_type(std::string_view dtype) {
 // Read rather than mapped, so that the file's pages never count as the process's memory.
 class StoredWeight final : public Weight {
  public:
-  StoredWeight(std::shared_ptr<const File> file, const TensorEntry& entry, DType dtype)
-      : Weight(entry.name, dtype, entry.shape), file_(std::move(file)), offset_(entry.offset) {}
+  StoredWeight(std::shared_ptr<const File> file, const TensorEntry& entry, DType dtype, std::vector<std::int64_t> shape)
+      : Weight(entry.name, dtype, std::move(shape)), file_(std::move(file)), offset_(entry.offset) {}
 
   void read(std::int64_t first_row, std::int64_t row_count, std::byte* out) const override {
     file_->read(offset_ + first_row * row_bytes(), {out, static_cast<std::size_t>(row_count * row_bytes())});
@@ -79,9 +79,9 @@ std::map<std::string, std::set<std::string>> read_index(const std::filesystem::p
   fail(ErrorCode::not_found, "{} has no weights: expected {} or {}", folder.string(), kSingleFile, kIndexFile);
 }
 
-class Safetensors final : public Tensors {
+class Shards final : public Safetensors {
  public:
-  explicit Safetensors(std::filesystem::path folder) : folder_(std::move(folder)) {
+  explicit Shards(std::filesystem::path folder) : folder_(std::move(folder)) {
     if (is_listed(folder_ / kSingleFile)) {
       add_file(kSingleFile, {});
     } else if (is_listed(folder_ / kIndexFile)) {
@@ -121,7 +121,15 @@ class Safetensors final : public Tensors {
       fail(ErrorCode::corrupt, "{}: config.json calls for {} of shape {}, found {}", file->path().string(), name,
            list_text(shape), list_text(entry.shape));
     }
-    return std::make_shared<StoredWeight>(file, entry, *dtype);
+    return std::make_shared<StoredWeight>(file, entry, *dtype, shape);
+  }
+
+  const TensorEntry& entry(const std::string& name) const override { return tensors_.at(name).entry; }
+
+  WeightPtr raw_rows(const std::string& name, std::int64_t rows) const override {
+    const auto& [file, entry] = tensors_.at(name);
+    const DType dtype = float_type(entry.dtype).value_or(entry.dtype == "I32" ? DType::i32 : DType::code);
+    return std::make_shared<StoredWeight>(file, entry, dtype, std::vector{rows, entry.bytes / size_of(dtype) / rows});
   }
 
   DType main_dtype() const override {
@@ -155,8 +163,8 @@ class Safetensors final : public Tensors {
 
 }  // namespace
 
-std::unique_ptr<Tensors> open_safetensors(const std::filesystem::path& folder) {
-  return std::make_unique<Safetensors>(folder);
+std::unique_ptr<Safetensors> open_safetensors(const std::filesystem::path& folder) {
+  return std::make_unique<Shards>(folder);
 }
 
 }  // namespace bolide

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/weight.h"
+#include "weights/safetensors_header.h"
 
 namespace bolide {
 
@@ -23,6 +24,14 @@ class Tensors {
   virtual DType main_dtype() const = 0;
 };
 
+class Safetensors : public Tensors {
+ public:
+  // These two take only the names of stored tensors.
+  virtual const TensorEntry& entry(const std::string& name) const = 0;
+  // The tensor cut into this many equal rows. What is neither floating-point nor I32 comes as codes of one byte.
+  virtual WeightPtr raw_rows(const std::string& name, std::int64_t rows) const = 0;
+};
+
 // "[4096, 14336]"
 inline std::string list_text(const std::vector<std::int64_t>& numbers) {
   std::string text;
@@ -31,7 +40,7 @@ inline std::string list_text(const std::vector<std::int64_t>& numbers) {
 }
 
 // From model.safetensors, or else from the shards that model.safetensors.index.json names.
-std::unique_ptr<Tensors> open_safetensors(const std::filesystem::path& folder);
+std::unique_ptr<Safetensors> open_safetensors(const std::filesystem::path& folder);
 
 // Normally distributed and never zero. The mean is 1 for a norm's gain, which is any vector called `weight`, else 0.
 std::unique_ptr<Tensors> random_tensors(DType dtype, float deviation);

@@ -51,6 +51,22 @@ def test_engine_flags_reach_the_plan(bolide, tmp_path):
     assert {"kv_cache_tokens": 1024, "max_step_tokens": 64, "max_sequences": 3}.items() <= report["plan"].items()
 
 
+def test_inspect_shows_the_formats(bolide, tmp_path):
+    def formats(*flags):
+        report = json.loads(
+            bolide("inspect", tmp_path, "--json", "--random-weights", "--dtype=bfloat16", *flags).stdout
+        )
+        return set(report["weight_formats"]), report["input_formats"], report["kv_cache_dtype"]
+
+    write_config(tmp_path)
+    assert formats("--no-pack-weights") == ({"bfloat16"}, [], "bfloat16")
+    assert formats("--quantize=int4", "--kv-cache-dtype=int8") == ({"int4/128+offsets", "bfloat16"}, [], "int8")
+    assert "fp8, int8 or int4" in bolide.error("bench", tmp_path, "--random-weights", "--quantize=int5")
+    settings = {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8", "exclude_modules": ["lm_head"]}
+    write_config(tmp_path, quantization_config=settings)
+    assert formats() == ({"fp8", "bfloat16"}, ["fp8 static"], "fp8")
+
+
 def test_inspect_what_cannot_be_served(bolide, tmp_path):
     assert "config.json" in bolide.error("inspect", tmp_path)
     write_config(tmp_path, architectures=["WombatForCausalLM"], model_type="wombat")

@@ -1,6 +1,8 @@
 #include "models/registry.h"
 
 #include "ops/attention.h"
+#include "ops/linear.h"
+#include "ops/quantize.h"
 #include "weights/fixtures.h"
 
 namespace bolide::test {
@@ -18,6 +20,18 @@ std::vector<int> windows_of(const std::string& keys) {
     windows.push_back(state.shape.window);
   }
   return windows;
+}
+
+TEST(Registry, LayersThatTreatAnInputAlikeShareTheNodes) {
+  const Graph graph = model_of(R"("model_type": "llama", "num_hidden_layers": 1, "quantization_config": {
+    "quant_method": "compressed-tensors", "format": "pack-quantized", "ignore": ["lm_head"], "config_groups": {"g": {
+      "targets": ["Linear"], "weights": {"num_bits": 4, "group_size": 128, "actorder": "group"},
+      "input_activations": {"num_bits": 8}}}})")
+                          .graph;
+  const auto count = [&]<class Kind>() { return std::ranges::count_if(graph.nodes, &Node::as<Kind>); };
+  EXPECT_EQ(count.operator()<Linear>(), 8);
+  EXPECT_EQ(count.operator()<Round>(), 4);
+  EXPECT_EQ(count.operator()<PermuteColumns>(), 4);
 }
 
 TEST(Registry, WindowsFollowTheFamily) {

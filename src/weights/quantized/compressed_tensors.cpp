@@ -7,6 +7,8 @@
 namespace bolide {
 namespace {
 
+constexpr std::initializer_list<int> kPackedBits = {2, 3, 4, 5, 6, 8}, kByteBits = {8};
+
 bool is_float_type(const Config& numbers) { return choice_of(numbers, "type", "int", {"int", "float"}) == "float"; }
 
 Code float_code(const Config& numbers) {
@@ -37,7 +39,7 @@ LayerScheme read_weights(const Config& weights, const std::string& format) {
     require_symmetry(weights);
     layer.format.code = float_code(weights);
   } else {
-    layer.format.code = integer_code(weights, "num_bits", {2, 3, 4, 5, 6, 8});
+    layer.format.code = integer_code(weights, "num_bits", layer.packed ? kPackedBits : kByteBits);
     layer.format.has_offsets = !weights.flag("symmetric").value_or(true);
   }
   const bool is_fp4 = layer.format.code == Code::fp4;
@@ -95,13 +97,9 @@ struct Target {
   std::string text;
 };
 
-constexpr std::pair<std::string_view, LayerKind> kLayerClasses[] = {
-    {"Linear", LayerKind::linear}, {"Conv1D", LayerKind::conv1d}, {"Embedding", LayerKind::embedding}};
-
 std::optional<LayerKind> kind_named(std::string_view name) {
-  for (const auto& [known, kind] : kLayerClasses) {
-    if (known == name) return kind;
-  }
+  if (name == "Linear") return LayerKind::linear;
+  if (name == "Embedding") return LayerKind::embedding;
   return std::nullopt;
 }
 
@@ -111,9 +109,8 @@ Target target_of(const std::string& text) {
 
 Scheme::Rule rule_for(const Target& target, const std::optional<LayerScheme>& layer, const std::string& what) {
   if (target.sort == Target::kind) return {.kind = kind_named(target.text), .layer = layer};
-  return {
-      .pattern = target.sort == Target::regex ? regex_pattern(target.text.substr(3), what) : glob_pattern(target.text),
-      .layer = layer};
+  if (target.sort == Target::regex) return {.pattern = regex_pattern(target.text.substr(3), what), .layer = layer};
+  return {.pattern = [name = target.text](const std::string& path) { return path == name; }, .layer = layer};
 }
 
 void check_cache(const Config& cache) {

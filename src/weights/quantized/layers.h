@@ -12,6 +12,8 @@
 
 namespace bolide {
 
+class Safetensors;
+
 // The input is scaled, rounded and then permuted. An empty list leaves it as it is.
 struct QuantizedLayer {
   WeightPtr weight;
@@ -48,6 +50,9 @@ class QuantizedLayers {
  private:
   Scheme scheme_;
 };
+
+// Each layer's tensors are checked when it is asked for.
+std::unique_ptr<QuantizedLayers> stored_layers(Scheme scheme, std::shared_ptr<const Safetensors> tensors, DType dtype);
 
 // Codes are spread as real ones are, and values have this deviation.
 std::unique_ptr<QuantizedLayers> random_layers(Scheme scheme, DType dtype, float deviation);

@@ -75,6 +75,7 @@ Scheme read_awq(const Config& settings) {
 }
 
 Scheme read_fp8(const Config& settings) {
+  refuse_if_set(settings, "modules_to_convert");
   choice_of(settings, "fmt", "e4m3", {"e4m3"});
   choice_of(settings, "scale_fmt", "float", {"float"});
   LayerScheme layer{.format = {Code::fp8}, .block_rows = 0};
@@ -92,11 +93,11 @@ Scheme read_fp8(const Config& settings) {
 }
 
 LayerScheme model_optimizer_layer(const Config& settings) {
-  const std::string algorithm = choice_of(
-      settings, "quant_algo", "",
-      {"fp8", "fp8_per_channel_per_token", "w8a8_sq_per_channel", "w8a16", "w4a16_awq", "nvfp4", "nvfp4_awq"});
+  const std::string algorithm = choice_of(settings, "quant_algo", "",
+                                          {"fp8", "fp8_per_channel_per_token", "fp8_pb_wo", "w8a8_sq_per_channel",
+                                           "w8a16", "w4a16_awq", "nvfp4", "nvfp4_awq", "w4a16_nvfp4"});
   if (algorithm == "fp8") return {.format = {Code::fp8}, .block_rows = 0, .input = InputRounding{.is_static = true}};
-  if (algorithm.starts_with("fp8")) return {.format = {Code::fp8}, .input = InputRounding{}};
+  if (algorithm == "fp8_per_channel_per_token") return {.format = {Code::fp8}, .input = InputRounding{}};
   if (algorithm == "w8a16") return {.format = {Code::int8}};
   if (algorithm.starts_with("w8a8")) {
     return {.format = {Code::int8}, .input = InputRounding{.code = Code::int8, .is_static = true}};
@@ -104,12 +105,16 @@ LayerScheme model_optimizer_layer(const Config& settings) {
   // In config.json the size of a group lies deeper.
   Config holder = settings;
   for (const char* key : {"config_groups", "group_0", "weights"}) holder = holder.object(key).value_or(holder);
-  if (algorithm.starts_with("nvfp4")) {
+  if (algorithm == "fp8_pb_wo") {
+    const int side = holder.integer("group_size").value_or(settings.integer("group_size").value_or(128));
+    return {.format = {Code::fp8, side}, .block_rows = side};
+  }
+  if (algorithm != "w4a16_awq") {
     if (columns_in_group(holder, "group_size", 16) != 16) holder.reject("group_size", "16 for NVFP4");
-    return {.format = {Code::fp4, 16}, .fp4_input = true};
+    return {.format = {Code::fp4, 16}, .fp4_input = algorithm.starts_with("nvfp4")};
   }
   refuse_if_set(settings, "has_zero_point");
-  return {.format = {Code::int4, columns_in_group(holder, "group_size", 128)}};
+  return {.format = {Code::int4, columns_in_group(settings.has("group_size") ? settings : holder, "group_size", 128)}};
 }
 
 bool model_optimizer_codes_cache(const Config& settings) {
@@ -127,7 +132,12 @@ Scheme read_model_optimizer(const Config& settings) {
   Scheme scheme{.tool = Tool::model_optimizer, .fp8_cache = model_optimizer_codes_cache(settings)};
   leave_out(scheme, settings.texts("exclude_modules"));
   leave_out(scheme, settings.texts("ignore"));
-  if (settings.has("quant_algo") || !scheme.fp8_cache) {
+  if (const auto layers = settings.object("quantized_layers")) {
+    for (const std::string& path : layers->keys()) {
+      scheme.rules.push_back(
+          {.pattern = glob_pattern(path), .layer = model_optimizer_layer(layers->object(path).value())});
+    }
+  } else if (settings.has("quant_algo") || !scheme.fp8_cache) {
     scheme.rules.push_back({.kind = LayerKind::linear, .layer = model_optimizer_layer(settings)});
   }
   return scheme;

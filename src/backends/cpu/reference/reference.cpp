@@ -151,6 +151,14 @@ Floats compute(const PermuteColumns&, const Operands& operands, const Call& call
   return y;
 }
 
+// No Linear here takes the squares.
+Floats compute(const Prescale&, const Operands& operands, const Call& call) {
+  Floats x = operands.whole(call, Prescale::x);
+  const Floats gain = operands.whole(call, Prescale::gain);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] *= gain[i % gain.size()];
+  return x;
+}
+
 Floats compute(const Rotate&, const Operands& operands, const Call& call) {
   Floats x = operands.whole(call, Rotate::x);
   const Floats rotations = operands.whole(call, Rotate::rotations);
@@ -290,6 +298,7 @@ const Target& target() {
       {"reference_binary", make<Binary>},
       {"reference_round", make<Round>},
       {"reference_permute_columns", make<PermuteColumns>},
+      {"reference_prescale", make<Prescale>},
       {"reference_rotate", make<Rotate>},
       {"reference_append_kv", make<AppendKv>},
       {"reference_attend", make<Attend>},

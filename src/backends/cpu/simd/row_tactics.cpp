@@ -138,6 +138,17 @@ std::unique_ptr<Kernel> make_quantize(const Graph& graph, const Node& node) {
       });
 }
 
+// No Linear here takes the squares.
+std::unique_ptr<Kernel> make_prescale(const Graph& graph, const Node& node) {
+  if (!node.as<Prescale>()) return nullptr;
+  return over_rows(graph.type(node.input(Prescale::x)),
+                   [](const Routines&, const Call& call, std::int64_t row, std::int64_t width) {
+                     const float* x = call.input<float>(Prescale::x) + row * width;
+                     std::transform(x, x + width, call.input<float>(Prescale::gain), call.output<float>() + row * width,
+                                    std::multiplies());
+                   });
+}
+
 std::unique_ptr<Kernel> make_permute_columns(const Graph& graph, const Node& node) {
   if (!node.as<PermuteColumns>()) return nullptr;
   return over_rows(graph.type(node.input(PermuteColumns::x)),

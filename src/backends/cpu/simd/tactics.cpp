@@ -32,6 +32,7 @@ const Target& target() {
       {"vector_pointwise", in_float32<make_pointwise>},
       {"vector_round", in_float32<make_round>},
       {"vector_quantize", in_float32<make_quantize>},
+      {"prescale", in_float32<make_prescale>},
       {"permute_columns", in_float32<make_permute_columns>},
       {"panel_append_kv", in_float32<make_append_kv>},
       {"tiled_attend", in_float32<make_attend>},

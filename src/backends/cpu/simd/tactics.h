@@ -15,6 +15,7 @@ std::unique_ptr<Kernel> make_norm(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_pointwise(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_round(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_quantize(const Graph& graph, const Node& node);
+std::unique_ptr<Kernel> make_prescale(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_permute_columns(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_append_kv(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_attend(const Graph& graph, const Node& node);

@@ -58,7 +58,7 @@ void CpuDevice::load(std::span<const PlacedConstant> constants, std::byte* base)
   }
   pool_.for_ranges(std::ssize(shares), 1, [&](std::int64_t first, std::int64_t end) {
     for (const Share& share : std::span(shares).subspan(first, end - first)) {
-      simd::load_pieces(share.placed->constant, share.first, share.end, base + share.placed->offset);
+      simd::load_pieces(share.placed->constant, share.first, share.end, base + share.placed->offset, spill_);
     }
   });
 }

@@ -36,6 +36,7 @@ class CpuDevice final : public Device {
   const Target& target_;
   simd::Routines routines_;
   ThreadPool pool_;
+  simd::Spill spill_;  // Of all that was ever loaded.
 };
 
 }  // namespace bolide::cpu

@@ -48,7 +48,7 @@ class CodedLinear final : public LinearKernel {
     const bool narrow = band.rows <= product.narrow_rows;
     const int tiles = divide_up(band.rows, product.tile_rows), runs = block_runs(product.operand_size);
     const int run_steps = panel_.shape().depth * product.operand_size / 4;
-    const std::byte* panel = call.input<std::byte>(Linear::weight) + band.panel * panel_.bytes();
+    const std::byte* panel = weights_of(call, band);
     alignas(64) float sums[kBandRows][kPanelWidth];
     alignas(64) std::byte expanded[kOperandRowBytes * kPanelWidth];
     std::fill_n(&sums[0][0], band.rows * kPanelWidth, 0.0f);
@@ -59,6 +59,7 @@ class CodedLinear final : public LinearKernel {
                      .runs = panel + panel_.run_at(run),
                      .shape = panel_.shape(),
                      .run_count = static_cast<int>(ends ? panel_.runs() - run : runs),
+                     .fetch_ahead = std::max(kFetchAhead, 2 * panel_.shape().bytes()),
                      .expanded = expanded};
       if (!narrow) {
         decoder.expand(tile);

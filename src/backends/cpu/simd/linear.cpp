@@ -13,10 +13,13 @@ LinearKernel::LinearKernel(const Graph& graph, const Node& node)
       depth_(graph.type(node.input(Linear::x)).width()),
       width_(graph.type(node.outputs.front()).width()),
       panel_columns_(kPanelWidth / (op_.gated ? 2 : 1)),
-      panels_(divide_up(width_, panel_columns_)) {}
+      panels_(divide_up(width_, panel_columns_)),
+      weight_(
+          packed(graph.value(node.input(Linear::weight)).weight, {.gated = op_.gated, .twelve_bits = op_.twelve_bits})),
+      panel_bytes_(weight_.bytes / panels_) {}
 
 Constant LinearKernel::constant(std::size_t input, const WeightPtr& weight) const {
-  return input == Linear::weight ? packed(weight, op_.gated ? gated_panels : panels) : Kernel::constant(input, weight);
+  return input == Linear::weight ? weight_ : Kernel::constant(input, weight);
 }
 
 void LinearKernel::launch(const Call& call) const {

@@ -23,6 +23,9 @@ class LinearKernel : public Kernel {
   // Rows that share one pass over the weights.
   static constexpr int kBandRows = 43 * kMaxTileRows;
 
+  // Bytes, when there is only one tile. More would fetch much of what another thread is about to read.
+  static constexpr int kFetchAhead = 4 << 10;
+
   // Some rows of one panel's product.
   struct Band {
     std::int64_t panel, first_row;
@@ -41,9 +44,13 @@ class LinearKernel : public Kernel {
   }
 
   std::int64_t rows(const Sizes& sizes) const { return rows_.at(sizes); }
+  bool twelve_bits() const { return op_.twelve_bits; }
   std::int64_t depth() const { return depth_; }
   std::byte* operand(const Call& call, std::int64_t block, std::int64_t row) const {
     return static_cast<std::byte*>(call.workspace) + (block * rows(call.sizes) + row) * kOperandRowBytes;
+  }
+  const std::byte* weights_of(const Call& call, const Band& band) const {
+    return call.input<std::byte>(Linear::weight) + band.panel * panel_bytes_;
   }
   void finish(const Call& call, const float* sums, const float* column_scales, std::int64_t panel, std::int64_t row,
               int rows) const;
@@ -57,6 +64,8 @@ class LinearKernel : public Kernel {
   std::int64_t depth_, width_;
   std::int64_t panel_columns_;  // Of the result.
   std::int64_t panels_;
+  Constant weight_;
+  std::int64_t panel_bytes_;
 };
 
 std::unique_ptr<Kernel> make_plain_linear(const Graph& graph, const Node& node);

@@ -1,4 +1,4 @@
-// Linear on panels of floating-point weights.
+// Linear on panels of floating-point weights. A block of 12-bit weights is expanded by the first tile that meets it.
 #include <algorithm>
 
 #include "backends/cpu/simd/linear.h"
@@ -29,27 +29,34 @@ class PlainLinear final : public LinearKernel {
     const ProductRoutines& product = CpuDevice::of(call).routines().product(dtype_);
     const int tiles = divide_up(band.rows, product.tile_rows), stride = step_bytes(dtype_);
     const int block_steps = product.operand_depth() / depth_per_step(dtype_);
-    const std::byte* weights = call.input<std::byte>(Linear::weight) + band.panel * panel_bytes(dtype_, depth());
+    const int block_runs = block_steps / TwelveBitRun::kSteps;
+    const int block_bytes = twelve_bits() ? block_runs * static_cast<int>(sizeof(TwelveBitRun)) : block_steps * stride;
+    const std::byte* weights = weights_of(call, band);
     alignas(64) float sums[kBandRows][kPanelWidth];
+    alignas(64) std::byte expanded[kOperandRowBytes * kPanelWidth];
 
-    for (std::int64_t block = 0, left = steps_of(dtype_, depth()); left > 0; ++block) {
+    for (std::int64_t block = 0, left = steps_of(dtype_, depth()); left > 0; ++block, weights += block_bytes) {
       const int steps = static_cast<int>(std::min<std::int64_t>(left, block_steps));
       left -= steps;
-      Tile tile{.panel = weights,
+      Tile tile{.panel = twelve_bits() ? expanded : weights,
                 .stride = stride,
                 .steps = steps,
                 .sums_stride = kPanelWidth,
                 .accumulate = block > 0,
-                .prefetch = weights + (tiles == 1 ? kFetchAhead : block_steps * stride)};
-      if (tiles == 1 || left > 0 || !band.is_last) tile.prefetch_stride = divide_up(stride, tiles);
+                .prefetch = weights + (tiles == 1 ? kFetchAhead : block_bytes)};
+      if (tiles == 1 || left > 0 || !band.is_last) tile.prefetch_stride = divide_up(block_bytes, block_steps * tiles);
       for_each_tile(band.rows, tiles, [&](int row, int height) {
         tile.operand = operand(call, block, band.first_row + row);
         tile.sums = sums[row];
-        product.multiply[height](tile);
+        if (twelve_bits() && row == 0) {
+          product.expand_and_multiply[height](
+              tile, {reinterpret_cast<const TwelveBitRun*>(weights), expanded, /*keep=*/tiles > 1});
+        } else {
+          product.multiply[height](tile);
+        }
         if (left == 0) finish(call, sums[row], nullptr, band.panel, band.first_row + row, height);
         tile.prefetch += tile.prefetch_stride * steps;
       });
-      weights += steps * stride;
     }
   }
 

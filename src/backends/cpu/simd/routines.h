@@ -13,6 +13,7 @@
 
 #include "backends/cpu/simd/coded_panel.h"
 #include "backends/cpu/simd/panel.h"
+#include "backends/cpu/simd/twelve_bit_panel.h"
 #include "ops/activation.h"
 
 namespace bolide::cpu::simd {
@@ -22,8 +23,6 @@ inline constexpr int kOperandRowBytes = 1024;
 inline constexpr int kMaxTileRows = 12;
 // Up to so many rows, codes are decoded in registers.
 inline constexpr int kMaxNarrowRows = 4;
-// Bytes, when there is only one tile. More would fetch much of what another thread is about to read.
-inline constexpr int kFetchAhead = 4 << 10;
 // E4M3 is decoded as float16, whose exponent has a bias that is greater by 8.
 inline constexpr float kFp8Shortfall = 256;
 
@@ -43,6 +42,13 @@ struct Tile {
   int prefetch_stride = 0;
 };
 
+// For a Tile that writes its bfloat16 panel as it goes, so that the weights still stream in at an even pace.
+struct Expansion {
+  const TwelveBitRun* runs;
+  std::byte* panel;
+  bool keep;  // Otherwise the panel's first steps are used again and again.
+};
+
 // Of scores in base 2: the greatest, and the sum of 2^(score - peak).
 struct Softmax {
   static constexpr float kNoPeak = -0x1p127f;
@@ -60,6 +66,7 @@ struct ProductRoutines {
   // Writes 2^(score - peak) of `count` scores in each row, a multiple of kPanelWidth. Both have kOperandRowBytes a row.
   void (*write_softmax)(const float* scores, int rows, int count, std::byte* operand, Softmax* softmaxes);
   std::array<void (*)(const Tile&), kMaxTileRows + 1> multiply;  // By the number of rows.
+  std::array<void (*)(const Tile&, const Expansion&), kMaxTileRows + 1> expand_and_multiply;
 
   int operand_depth() const { return kOperandRowBytes / operand_size; }
 };
@@ -74,6 +81,7 @@ struct CodedTile {
   const std::byte* runs;
   RunShape shape;
   int run_count;
+  int fetch_ahead;      // Bytes, when they are decoded in registers.
   std::byte* expanded;  // The runs' codes as a panel with units of 4 bytes.
 
   float* sums;  // kPanelWidth to a row.
@@ -140,6 +148,7 @@ struct Routines {
   ProductRoutines int8_product, fp8_product;
   // For float32 inputs, for those that may be rounded to bfloat16, and for int8 inputs with integer weights.
   CodedRoutines coded, coded_bf16, coded_int8;
+  void (*expand_twelve_bits)(const TwelveBitRun&, std::byte* panel);
   void (*finish)(const Epilogue&);
   void (*normalize)(const NormRow&);
   // Returns the scale.

@@ -22,8 +22,8 @@ class EmbedKernel final : public Kernel {
 
   void launch(const Call& call) const override {
     CpuDevice::of(call).pool().for_each(call.sizes.rows, [&](std::int64_t row) {
-      read_row(table_, call.input<std::byte>(Embed::table), call.input<std::int32_t>(Embed::indexes)[row],
-               call.output<float>() + row * table_.weight->columns());
+      read_row(CpuDevice::of(call).routines(), table_, call.input<std::byte>(Embed::table),
+               call.input<std::int32_t>(Embed::indexes)[row], call.output<float>() + row * table_.weight->columns());
     });
   }
 
@@ -57,7 +57,8 @@ std::unique_ptr<Kernel> over_rows(const Type& type, Body body) {
 
 std::unique_ptr<Kernel> make_embed(const Graph& graph, const Node& node) {
   if (!node.as<Embed>() || !graph.value(node.input(Embed::table)).weight) return nullptr;
-  return std::make_unique<EmbedKernel>(packed(graph.value(node.input(Embed::table)).weight, panels));
+  return std::make_unique<EmbedKernel>(
+      packed(graph.value(node.input(Embed::table)).weight, {.twelve_bits = node.as<Embed>()->twelve_bits}));
 }
 
 std::unique_ptr<Kernel> make_norm(const Graph& graph, const Node& node) {

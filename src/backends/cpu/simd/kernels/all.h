@@ -9,7 +9,8 @@ namespace bolide::cpu::simd {
 
 template <class Isa>
 Routines routines_for() {
-  Routines routines{.finish = Rows<Isa>::finish,
+  Routines routines{.expand_twelve_bits = expand_twelve_bits<Isa>,
+                    .finish = Rows<Isa>::finish,
                     .normalize = Rows<Isa>::normalize,
                     .round = Rows<Isa>::round,
                     .activate = Rows<Isa>::activate,

@@ -85,12 +85,12 @@ class CodedProduct {
     }
   }
 
-  // Two vectors are too few chains to hide the latency of a product, so they take two runs at once. If one is left
-  // over, it is taken twice.
+  // A row or two of two vectors are too few chains to hide the latency of a product, so they take two runs at once. If
+  // one is left over, it is taken twice.
   template <Code kCode, int kRows>
   static void multiply(const CodedTile& shared) {
     using Part = Sums<Isa, Format, kRows>;
-    constexpr int kRuns = Part::kVectors == 2 ? 2 : 1, kChunkBytes = plane_bytes(bits_of(kCode));
+    constexpr int kRuns = Part::kVectors == 2 && kRows <= 2 ? 2 : 1, kChunkBytes = plane_bytes(bits_of(kCode));
     const CodedTile tile = shared;
     const auto decode = Format::template decoder<kCode>();
 #pragma GCC unroll 1
@@ -103,8 +103,9 @@ class CodedProduct {
         const Operand* x = reinterpret_cast<const Operand*>(tile.operand) + run * tile.shape.depth;
         Part first{}, second{};
         do {
-          add_chunk<kChunkBytes>(first, decode, chunk, column, x);
-          if constexpr (kRuns == 2) add_chunk<kChunkBytes>(second, decode, chunk + second_codes, column, x + second_x);
+          add_chunk<kChunkBytes>(first, decode, chunk, column, x, tile.fetch_ahead);
+          if constexpr (kRuns == 2)
+            add_chunk<kChunkBytes>(second, decode, chunk + second_codes, column, x + second_x, tile.fetch_ahead);
           chunk += kChunkBytes;
           x += kChunkDepth;
         } while (chunk != end);
@@ -116,10 +117,10 @@ class CodedProduct {
 
   template <int kChunkBytes, class Part, class Decoder>
   [[gnu::always_inline]] static void add_chunk(Part& sums, const Decoder& decode, const std::byte* chunk, int column,
-                                               const Operand* x) {
+                                               const Operand* x, std::int64_t fetch_ahead) {
 #pragma GCC unroll 8
     for (int line = 0; line < kChunkBytes; line += kLineBytes)
-      __builtin_prefetch(chunk + line + kFetchAhead, 0, kSecondCache);
+      __builtin_prefetch(chunk + line + fetch_ahead, 0, kSecondCache);
 #pragma GCC unroll 16
     for (int depth = 0; depth < kChunkDepth; depth += Format::kDepth) {
       Floats weights[Part::kVectors];
@@ -152,9 +153,10 @@ class CodedProduct {
   }
 
   template <bool kFetches>
-  [[gnu::always_inline]] static Floats load_scales(const std::byte* scales, DType type, int column) {
+  [[gnu::always_inline]] static Floats load_scales(const std::byte* scales, const CodedTile& tile, int column) {
+    const DType type = tile.shape.scale_type;
     scales += column * (type == DType::f32 ? 4 : 2);
-    if constexpr (kFetches) __builtin_prefetch(scales + kFetchAhead, 0, kSecondCache);
+    if constexpr (kFetches) __builtin_prefetch(scales + tile.fetch_ahead, 0, kSecondCache);
     return type == DType::f32 ? V::load(scales) : Isa::load_halves(scales);
   }
 
@@ -170,7 +172,7 @@ class CodedProduct {
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i) {
       const int column = first_column + i * V::kLanes;
-      const Floats scale = load_scales<kFetches>(scales, shape.scale_type, column);
+      const Floats scale = load_scales<kFetches>(scales, tile, column);
       if (!Format::kBiased && !shape.has_offsets) {
 #pragma GCC unroll 12
         for (int row = 0; row < kRows; ++row) {
@@ -179,8 +181,7 @@ class CodedProduct {
         }
         continue;
       }
-      Floats offset =
-          shape.has_offsets ? load_scales<kFetches>(scales + shape.scale_bytes(), shape.scale_type, column) : Floats{};
+      Floats offset = shape.has_offsets ? load_scales<kFetches>(scales + shape.scale_bytes(), tile, column) : Floats{};
       if constexpr (Format::kBiased) offset -= scale * shape.bias;
       const float* run_sum = tile.run_sums + run;
 #pragma GCC unroll 12

@@ -10,7 +10,7 @@
 //   store_operand(values, address)
 #pragma once
 
-#include "backends/cpu/simd/kernels/vector.h"
+#include "backends/cpu/simd/kernels/twelve_bits.h"
 
 namespace bolide::cpu::simd {
 
@@ -107,7 +107,12 @@ class Product {
 
   template <int... kIndex>
   static ProductRoutines routines(std::integer_sequence<int, kIndex...>) {
-    return {kTileRows, sizeof(Operand), write_operand, write_softmax, {nullptr, multiply<kIndex + 1>...}};
+    ProductRoutines routines{
+        kTileRows, sizeof(Operand), write_operand, write_softmax, {nullptr, multiply<kIndex + 1>...}};
+    // Only bfloat16 has two depths in a step.
+    if constexpr (Format::kDepth == 2)
+      routines.expand_and_multiply = {nullptr, multiply<kIndex + 1, const Expansion&>...};
+    return routines;
   }
 
   static void write_operand(const float* values, int count, float scale, std::byte* operand) {
@@ -139,11 +144,39 @@ class Product {
   }
 
   template <int kRows>
-  static void multiply(const Tile& tile) {
+  [[gnu::always_inline]] static void add_panel(Sums<Isa, Format, kRows>& sums, const Tile& tile, int column,
+                                               const std::byte*& prefetch) {
+    const auto* x = reinterpret_cast<const Operand*>(tile.operand);
+    const Operand* next_rows = x + kRows * kRowElements;
+    sums.add_steps(tile.panel + column * Format::kUnitBytes, tile.stride, x, tile.steps, next_rows, prefetch,
+                   tile.prefetch_stride / sums.kParts);
+  }
+
+  template <int kRows>
+  [[gnu::always_inline]] static void add_panel(Sums<Isa, Format, kRows>& sums, const Tile& tile, int column,
+                                               const std::byte*& prefetch, const Expansion& expansion) {
+    const auto* x = reinterpret_cast<const Operand*>(tile.operand);
+    const Operand* next_rows = x + kRows * kRowElements;
+    const int prefetch_stride = divide_up(tile.prefetch_stride, sums.kParts),
+              advance = expansion.keep ? TwelveBitRun::kQuadBytes : 0;
+    std::byte* panel = expansion.panel;
+    int left = tile.steps;
+    for (const TwelveBitRun* run = expansion.runs; left > 0; ++run) {
+      TwelveBitReader<Isa, Sums<Isa, Format, kRows>::kVectors> reader(*run, column);
+      for (int quad = 0; quad < TwelveBitRun::kQuads && left > 0;
+           ++quad, left -= 4, panel += advance, x += 4 * Format::kDepth) {
+        reader.expand(quad, panel);
+        sums.add_steps(panel + column * Format::kUnitBytes, kWordRowBytes, x, left < 4 ? left : 4, next_rows, prefetch,
+                       prefetch_stride);
+      }
+    }
+  }
+
+  template <int kRows, class... MaybeExpansion>
+  static void multiply(const Tile& tile, MaybeExpansion... expansion) {
     using Part = Sums<Isa, Format, kRows>;
     constexpr int kVectors = Part::kVectors, kSums = kRows * kVectors;
     const std::int64_t sums_stride = tile.sums_stride;
-    const auto* x = reinterpret_cast<const Operand*>(tile.operand);
     const std::byte* prefetch = tile.prefetch;
 #pragma GCC unroll 1
     for (int column = 0; column < kPanelWidth; column += kVectors * V::kLanes) {
@@ -154,9 +187,7 @@ class Product {
         sums.values[i] =
             tile.accumulate ? V::load(out + i / kVectors * sums_stride + i % kVectors * V::kLanes) : Floats{};
       }
-      const Operand* next_rows = x + kRows * kRowElements;
-      sums.add_steps(tile.panel + column * Format::kUnitBytes, tile.stride, x, tile.steps, next_rows, prefetch,
-                     tile.prefetch_stride / Part::kParts);
+      add_panel(sums, tile, column, prefetch, expansion...);
 
       // Otherwise the compiler keeps every address from the loads above, and spills them.
       asm("" : "+r"(out));

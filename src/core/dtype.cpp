@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "core/vectorized.h"
 
 namespace bolide {
 namespace {
@@ -39,10 +40,8 @@ template <class From>
 }
 
 // Without F16C, each half-precision conversion is a library call.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-[[gnu::target_clones("arch=x86-64-v3", "default")]]
-#endif
-void convert_floats(const std::byte* source, DType from, std::byte* target, DType to, std::int64_t count) {
+BOLIDE_VECTORIZED void convert_floats(const std::byte* source, DType from, std::byte* target, DType to,
+                                      std::int64_t count) {
   if (from == DType::f32) convert_from<float>(source, target, to, count);
   if (from == DType::f16) convert_from<_Float16>(source, target, to, count);
   if (from == DType::bf16) convert_from<Brain>(source, target, to, count);

@@ -31,7 +31,7 @@ class Layer:
 @dataclass
 class Scheme:
     settings: dict
-    layer: Layer
+    layer: Layer | None
     exceptions: dict = field(default_factory=dict)  # By the end of a layer's path. None leaves it as it is.
     file: str = "config.json"
     cache_scales: tuple[str, str] | None = None
@@ -200,6 +200,16 @@ def optimized(algorithm, numbers, cache=False, **inputs):
     )
 
 
+def optimized_by_layer():
+    layers = {"self_attn.q_proj": Layer(NVFP4, layouts.model_optimizer, pre_scale=True)}
+    layers["mlp.up_proj"] = Layer(NVFP4, layouts.model_optimizer)
+    layers["mlp.down_proj"] = Layer(Numbers("int"), layouts.model_optimizer)
+    paths = {f"model.layers.1.{name}": layer for name, layer in layers.items()}
+    algorithms = [{"quant_algo": name} for name in ("NVFP4_AWQ", "W4A16_NVFP4", "W8A16")]
+    settings = {"quant_algo": "MIXED_PRECISION", "quantized_layers": dict(zip(paths, algorithms, strict=True))}
+    return Scheme(settings, None, paths)
+
+
 def gptq(bits, group, symmetric=True, act_order=False, version=1, more=None, **options):
     settings = {"bits": bits, "group_size": group or -1, "sym": symmetric, "desc_act": act_order} | (more or {})
     if "file" not in options:
@@ -242,6 +252,7 @@ SCHEMES = {
     ),
     "modelopt-awq": optimized("W4A16_AWQ", Numbers("int", 4, 64), pre_scale=True),
     "modelopt-nvfp4": optimized("NVFP4", NVFP4),
+    "modelopt-mixed": optimized_by_layer(),
     "gptq-2": gptq(2, 32, symmetric=False),
     "gptq-3": gptq(3, 64, symmetric=False, act_order=True),
     "gptq-4": gptq(4, 128, file="quantize_config.json"),
@@ -252,8 +263,12 @@ SCHEMES = {
     "gptq-dynamic": gptq(
         4,
         64,
-        more={"dynamic": {r"-:.*o_proj": {}, r"+:.*\.v_proj": {"bits": 8, "group_size": 32}}},
-        exceptions={"o_proj": None, "v_proj": Layer(Numbers("int", 8, 32), layouts.gptq)},
+        more={"dynamic": {r"-:.*o_proj": {}, r"+:.*\.v_proj": {"bits": 8, "group_size": 32}}, "lm_head": True},
+        exceptions={
+            "o_proj": None,
+            "lm_head": Layer(Numbers("int", 4, 64), layouts.gptq),
+            "v_proj": Layer(Numbers("int", 8, 32), layouts.gptq),
+        },
     ),
     "awq": Scheme(
         {"quant_method": "awq", "bits": 4, "group_size": 64, "version": "GEMM", "modules_to_not_convert": ["o_proj"]},

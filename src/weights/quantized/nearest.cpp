@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/quantized.h"
-#include "weights/quantized/vectorized.h"
+#include "core/vectorized.h"
 
 namespace bolide {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/error.h"
-#include "weights/quantized/vectorized.h"
+#include "core/vectorized.h"
 #include "weights/transpose.h"
 
 namespace bolide {

@@ -9,22 +9,22 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-set(modules core text weights ir decoding ops runtime nn models compiler backends/cpu backends/cuda cache executor
+set(modules core text/tokenizer text/chat weights weights/hub ir ops runtime nn models compiler backends/cpu cache executor
             engine server cli)
+if(BOLIDE_CUDA)
+  list(APPEND modules backends/cuda)
+endif()
 foreach(module IN LISTS modules)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${module}/CMakeLists.txt)
-    add_subdirectory(src/${module})
-  endif()
+  add_subdirectory(src/${module})
 endforeach()
 
 include(cmake/install.cmake)
 
 if(BOLIDE_TESTS)
   enable_testing()
-  foreach(module support ${modules} text/tokenizer text/chat weights/hub backends)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${module}/CMakeLists.txt)
-      add_subdirectory(tests/${module})
-    endif()
+  foreach(folder support core text/tokenizer text/chat weights weights/hub ir decoding nn models compiler backends cache
+                 executor engine parity server)
+    add_subdirectory(tests/${folder})
   endforeach()
   add_subdirectory(bench)
 endif()

@@ -1,3 +1,3 @@
-if(TARGET bolide_cuda)
+if(BOLIDE_CUDA)
   bolide_test_tool(linear_tilings SOURCES linear_tilings.cpp USES bolide_cuda)
 endif()

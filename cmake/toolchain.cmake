@@ -40,6 +40,10 @@ if(BOLIDE_CUDA)
     # Debian 12's CMake does not know that nvcc has this flag.
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    # clang-tidy cannot parse CUDA 13's device headers, so this is the kernels' lint.
+    if(BOLIDE_TESTS)
+      add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
+    endif()
   else()
     message(STATUS "nvcc was not found: building for the CPU only")
     set(BOLIDE_CUDA OFF)

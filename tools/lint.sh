@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# tools/lint.sh BUILD   checks formatting, module boundaries and types; BUILD is a configured build folder.
+# Checks formatting, module boundaries, types and common faults. Needs the Python tools that `./run test` installs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,5 +8,7 @@ python tools/check_modules.py .
 ruff format --check --quiet
 ruff check --quiet
 mypy
-# This clang cannot parse CUDA 13's device headers, so nvcc's own warnings are errors there instead.
-run-clang-tidy-19 -p "$1" -quiet -j "$(nproc)" '\.(cpp|cxx)$'
+# Most of clang-tidy's time goes to library headers, so it reads each target's files as one. Names in their anonymous
+# namespaces must therefore differ.
+cmake --preset lint --log-level=WARNING >/dev/null
+run-clang-tidy-19 -p build/lint -quiet -j "$(nproc)" '\.(cpp|cxx)$'

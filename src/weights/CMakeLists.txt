@@ -9,7 +9,3 @@ bolide_module(weights
   USES bolide_core PkgConfig::pcre2)
 # Without this, GCC vectorizes only loops of a known length.
 target_compile_options(bolide_weights PRIVATE -ftree-vectorize)
-
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/hub/CMakeLists.txt)
-  add_subdirectory(hub)
-endif()

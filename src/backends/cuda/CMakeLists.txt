@@ -1,7 +1,3 @@
-if(NOT BOLIDE_CUDA)
-  return()
-endif()
-
 bolide_module(cuda
   SOURCES device.cpp loader.cpp queue.cpp
           tactics/quantize.cpp kernels/permute.cu kernels/prescale.cu

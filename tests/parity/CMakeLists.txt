@@ -1,0 +1,1 @@
+bolide_test_tool(write_logits SOURCES write_logits.cpp USES bolide_engine bolide_weights)

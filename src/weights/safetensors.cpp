@@ -148,6 +148,7 @@ class Shards final : public Safetensors {
 
   // Of two tensors with one name, the one in the shard that the index names is kept.
   void add_file(const std::string& shard, std::set<std::string> listed) {
+    check_links(folder_, shard);
     const auto file = std::make_shared<const File>(folder_ / shard);
     for (const TensorEntry& entry : read_safetensors_header(*file)) {
       if (listed.erase(entry.name) || !stores(entry.name)) tensors_[entry.name] = {file, entry};

@@ -75,7 +75,7 @@ def test_template_variables_and_the_default_length(binaries, hub_model, tmp_path
     source = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     config = json.loads((source / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1}))
-    (tmp_path / "tokenizer.json").symlink_to(source / "tokenizer.json")
+    (tmp_path / "tokenizer.json").write_bytes((source / "tokenizer.json").read_bytes())
     (tmp_path / "chat_template.jinja").write_text(
         "{% if refuse %}{{ raise_exception('not today') }}{% endif %}"
         "{{ messages[0].content }}{{ ' a' * (padding or 0) }}{{ messages[0].name }}"

@@ -69,6 +69,8 @@ Names gguf_files_in(const std::filesystem::path& folder) {
 
 // Safetensors are preferred.
 std::filesystem::path model_in(const std::filesystem::path& folder, const std::optional<std::string>& choice) {
+  check_links(folder, kConfig);
+  for (const char* name : kOptionalFiles) check_links(folder, name);
   if (!choice && (is_listed(folder / kWeights) || is_listed(folder / kIndex))) return folder;
   const Names files = gguf_files_in(folder);
   if (!choice && files.empty()) return folder;

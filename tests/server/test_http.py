@@ -9,7 +9,7 @@ import time
 
 import openai
 import pytest
-from server.harness import Server, events_of, raw_post, read_reply, read_to_end
+from server.harness import Server, events_of, raw_post, read_reply, read_to_end, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
@@ -197,6 +197,26 @@ def test_slow_clients_are_dropped_but_slow_replies_are_not(binaries):
         with server.connect(raw_post(ENDLESS | {"stream": True, "n": 4})):
             server.wait_for(running=4)
             server.wait_for(running=0)
+
+
+def test_all_bodies_together_are_limited(binaries):
+    body = {"prompt": "a" * 900, "max_tokens": 1}
+    request = raw_post(body)
+    with Server(binaries / "bolide_scripted", 20, "--max-body-bytes", len(json.dumps(body))) as server:
+        for _ in range(100):
+            server.post(body)
+        announced = [server.connect(request[:100]) for _ in range(100)]
+        server.post(body)
+        for connection in announced:
+            connection.close()
+
+        almost_sent = [server.connect(request[:-1]) for _ in range(80)]
+        wait_until(lambda: server.request("POST", "/v1/completions", body).status == 429)
+        assert server.request("POST", "/v1/completions", body).headers["Retry-After"] == "1"
+        assert server.health()["status"] == "ok"
+        for connection in almost_sent:
+            connection.close()
+        wait_until(lambda: server.request("POST", "/v1/completions", body).status == 200)
 
 
 def test_unread_output_is_limited(binaries):

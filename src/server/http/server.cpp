@@ -3,6 +3,7 @@
 // Boost 1.81's awaitable.hpp needs <utility> without including it.
 #include <utility>
 
+#include <atomic>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/io_context.hpp>
@@ -39,9 +40,26 @@ constexpr std::size_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kShortRead = 2 << 10;
 constexpr std::size_t kLongRead = 64 << 10;
 constexpr int kWorkers = 4;
+// The bodies that are arriving or waiting for a worker may together be this many times the largest.
+constexpr std::size_t kMostFullBodies = 64;
 // Longer than the 90 s for which proxies keep idle connections, so that they never reuse one that we are closing.
 constexpr Seconds kIdleTimeout(120);
 constexpr Seconds kClosingTimeout(2);
+
+// One request's part in the bytes of all bodies.
+class BodyShare {
+ public:
+  explicit BodyShare(std::atomic<std::size_t>& total) : total_(total) {}
+  BodyShare(BodyShare&& other) noexcept : total_(other.total_), bytes_(std::exchange(other.bytes_, 0)) {}
+  ~BodyShare() { total_ -= bytes_; }
+
+  // Returns the new total.
+  std::size_t resize(std::size_t bytes) { return total_ += bytes - std::exchange(bytes_, bytes); }
+
+ private:
+  std::atomic<std::size_t>& total_;
+  std::size_t bytes_ = 0;
+};
 
 HttpRequest release_request(Parser& parser) {
   auto& message = parser.get();
@@ -67,6 +85,7 @@ struct Site {
   std::string loopback_name;
   HttpService* service = nullptr;
   std::unordered_set<Connection*> connections;
+  std::atomic<std::size_t> body_bytes = 0;
   asio::io_context context{1};
   asio::thread_pool workers{kWorkers};
 };
@@ -109,7 +128,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     close_after(Seconds(site_.options.client_timeout_seconds));
     Parser parser;
-    const error_code error = co_await read_request(parser);
+    BodyShare share(site_.body_bytes);
+    const error_code error = co_await read_request(parser, share);
     input_.shrink_to_fit();
     keep_open();
 
@@ -122,7 +142,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error) {
       responder_->send(refusal_of(error));
     } else {
-      dispatch(release_request(parser));
+      dispatch(release_request(parser), std::move(share));
     }
 
     flush();
@@ -138,13 +158,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
     input_.commit(co_await socket_.async_read_some(input_.prepare(most), use_awaitable));
   }
 
-  awaitable<error_code> read_request(Parser& parser) {
+  awaitable<error_code> read_request(Parser& parser, BodyShare& share) {
     parser.header_limit(kMaxHeadBytes);
     parser.body_limit(site_.options.max_body_bytes);
     while (!parser.is_done()) {
       const bool in_body = parser.is_header_done();
       error_code error = http::error::need_more;
       if (input_.size() != 0) input_.consume(parser.put(input_.data(), error));
+      // Only what has arrived counts, so that merely announcing large bodies keeps nobody out.
+      if (const std::size_t arrived = parser.get().body().size();
+          arrived != 0 && share.resize(arrived) / kMostFullBodies > site_.options.max_body_bytes) {
+        share.resize(0);
+        std::string().swap(parser.get().body());
+        co_return http::error::buffer_overflow;
+      }
       if (error == http::error::need_more) {
         // The parser has no limit of its own for a chunk's size line or for trailers.
         if (input_.size() > kMaxHeadBytes) co_return http::error::header_limit;
@@ -169,10 +196,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error == http::error::body_limit) {
       return service.refuse(413, fmt::format("the body exceeds the limit of {} bytes", site_.options.max_body_bytes));
     }
+    if (error == http::error::buffer_overflow) {
+      return service.refuse(429, fmt::format("the bodies of all waiting requests exceed the limit of {} bytes",
+                                             kMostFullBodies * site_.options.max_body_bytes));
+    }
     return service.refuse(400, "the request is not valid HTTP: " + error.message());
   }
 
-  void dispatch(HttpRequest request) {
+  void dispatch(HttpRequest request, BodyShare share) {
     HttpService& service = *site_.service;
     if (auto problem = access_problem(request, site_.loopback_name)) {
       responder_->send(service.refuse(403, std::move(*problem)));
@@ -180,9 +211,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       // Probes are answered even when every worker is busy.
       service.handle(request, responder_);
     } else {
-      asio::post(site_.workers, [&service, request = std::move(request), responder = responder_] {
-        service.handle(request, responder);
-      });
+      asio::post(site_.workers, [&service, request = std::move(request), share = std::move(share),
+                                 responder = responder_] { service.handle(request, responder); });
     }
   }
 

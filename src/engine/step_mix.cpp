@@ -33,14 +33,14 @@ void check_mix(const Runner& runner, const ModelInfo& model, const StepMix& mix)
 }
 
 // Zeros would flatter the timing, since a GPU draws less power on them.
-void randomize_cache(Runner& runner, std::mt19937& random) {
+void randomize_cache(Runner& runner, std::int64_t pages, std::mt19937& random) {
   std::vector<float> values(1 << 18);
   std::uniform_real_distribution<float> any_value(-1, 1);
   std::ranges::generate(values, [&] { return any_value(random); });
   const DType dtype = runner.program().states.front().dtype;
   std::vector<std::byte> pattern(values.size() * size_of(dtype));
   convert(values.data(), DType::f32, pattern.data(), dtype, std::ssize(values));
-  runner.fill_cache(pattern);
+  runner.fill_cache(pattern, pages);
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& m
   };
   for (int i = 0; i < mix.streams; ++i) add_span(mix.stream_context, 1);
   for (int i = 0; i < mix.prompts; ++i) add_span(0, mix.prompt_length);
-  randomize_cache(runner, random);
+  randomize_cache(runner, std::ssize(plan.pages), random);
   return runner.profile(plan);
 }
 

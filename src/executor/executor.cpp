@@ -36,6 +36,11 @@ void Executor::submit(Job job) {
     if (stats_.waiting + std::ssize(inbox_.jobs) >= options_.max_waiting) {
       fail(ErrorCode::overloaded, "the queue is full: {} requests are waiting", options_.max_waiting);
     }
+    if (prompt_tokens_ >= options_.max_prompt_tokens) {
+      fail(ErrorCode::overloaded, "the queue is full: its prompts have {} tokens, and the limit is {}", prompt_tokens_,
+           options_.max_prompt_tokens);
+    }
+    prompt_tokens_ += std::ssize(job.prompt);
     inbox_.jobs.push_back(std::move(job));
   }
   wake_.notify_one();
@@ -159,7 +164,12 @@ void Executor::update_stats() {
 
 void Executor::send_report() {
   update_stats();
-  if (!scheduler_.report().empty()) sink_(std::exchange(scheduler_.report(), {}));
+  if (scheduler_.report().empty()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Ending& ending : scheduler_.report().endings) prompt_tokens_ -= ending.prompt_length;
+  }
+  sink_(std::exchange(scheduler_.report(), {}));
 }
 
 }  // namespace bolide

@@ -24,6 +24,8 @@ struct ExecutorOptions {
   bool share_prefixes = true;
   int resident_pages = std::numeric_limits<int>::max();  // See PoolOptions.
   std::int64_t max_waiting = 50'000;
+  // Of all open jobs, since a queue of long prompts would fill the host's memory.
+  std::int64_t max_prompt_tokens = std::int64_t{1} << 29;
 };
 
 class Executor {
@@ -85,6 +87,7 @@ class Executor {
   std::condition_variable wake_;
   Inbox inbox_;
   EngineStats stats_;
+  std::int64_t prompt_tokens_ = 0;
   std::optional<Error> failure_;  // Only the loop writes it.
   bool stopping_ = false;
 

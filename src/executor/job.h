@@ -52,6 +52,7 @@ struct Ending {
   std::unique_ptr<Recipient> recipient;
   FinishReason reason = FinishReason::error;
   std::optional<Error> error;
+  int prompt_length = 0;
 };
 
 // What has happened since the last report. Its results come before its endings.

@@ -62,6 +62,7 @@ bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
   }
   if (preemptions_ == preemptions_before) admit(plan, claims);
   if (plan.tokens.empty()) return false;
+  claims.logit_rows = plan.result_rows;
   ++steps_;
   return true;
 }
@@ -144,24 +145,33 @@ void Scheduler::requeue(Position sequence) {
 void Scheduler::end(Position sequence, FinishReason reason, std::optional<Error> error) {
   std::list<Sequence>& list = sequence->slot == Sequence::kNoSlot ? waiting_ : running_;
   vacate(*sequence);
-  report_.endings.push_back({std::move(sequence->job.recipient), reason, std::move(error)});
+  report_.endings.push_back({std::move(sequence->job.recipient), reason, std::move(error), sequence->prompt_length});
   by_id_.erase(sequence->job.id);
   list.erase(sequence);
 }
 
 void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
   const std::span<const std::byte> bytes = outcome.results.empty() ? std::span<const std::byte>() : outcome.results[0];
-  const std::size_t width = bytes.size() / sizeof(float) / std::max<std::size_t>(claims.slots.size(), 1);
+  const std::size_t width = bytes.size() / sizeof(float) / std::max<std::size_t>(claims.logit_rows.size(), 1);
   const auto* logits = reinterpret_cast<const float*>(bytes.data());
+  auto logit_row = claims.logit_rows.begin();
   report_.results.reserve(claims.slots.size());
 
   for (std::size_t i = 0; i < claims.slots.size(); ++i) {
+    const bool wants_logits = logit_row != claims.logit_rows.end() && std::cmp_equal(*logit_row, i);
+    const std::span<const float> own_logits(logits, wants_logits ? width : 0);
+    logit_row += wants_logits;
+    logits += own_logits.size();
     const std::optional<Position> holder = by_slot_[claims.slots[i]];
     if (!holder || (*holder)->first_step > claims.step) continue;
     const Position sequence = *holder;
     if (outcome.chosen[i].token == Chosen::kNotFinite) {
       reject_logits(sequence);
-    } else if (sequence->accept(outcome.chosen[i], {logits + i * width, width}, report_)) {
+    } else if (wants_logits && own_logits.empty()) {
+      end(sequence, FinishReason::error,
+          Error(ErrorCode::out_of_memory,
+                fmt::format("the host has no memory for the logits of {} tokens", claims.logit_rows.size())));
+    } else if (sequence->accept(outcome.chosen[i], own_logits, report_)) {
       end(sequence, FinishReason::end_of_sequence);
     } else if (sequence->is_complete()) {
       end(sequence, FinishReason::length);

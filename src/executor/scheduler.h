@@ -26,6 +26,7 @@ namespace bolide {
 struct Claims {
   std::int64_t step = 0;
   std::vector<int> slots;
+  std::vector<int> logit_rows;  // The choices whose logits are read.
 };
 
 class Scheduler {

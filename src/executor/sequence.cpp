@@ -22,6 +22,7 @@ void Sequence::add_rows(StepPlan& plan, int row_room, int output_room) {
   const int first_row =
       plan.add({.position = computed, .slot = slot, .prompt_length = prompt_length}, rows, table.pages());
   for (int position = first_chosen; position < end; ++position) {
+    if (job.reports_logits) plan.result_rows.push_back(static_cast<int>(plan.choices.size()));
     Choice& choice = plan.choices.emplace_back(job.choice);
     choice.row = first_row + position - computed;
     choice.position = position + 1;
@@ -30,7 +31,6 @@ void Sequence::add_rows(StepPlan& plan, int row_room, int output_room) {
     } else {
       choice.slot = slot;
     }
-    plan.read_results |= job.reports_logits;
   }
   computed = end;
 }

@@ -18,6 +18,23 @@ bool involves_outputs(const Graph& graph, const Node& node) {
   return std::ranges::any_of(node.inputs, sized_by_outputs) || std::ranges::any_of(node.outputs, sized_by_outputs);
 }
 
+struct Extent {
+  std::int64_t offset, bytes;
+};
+
+// The parts of a result that the plan reads. Neighbouring rows make one.
+std::vector<Extent> extents_to_read(const Type& type, const StepPlan& plan) {
+  if (plan.read_results) return {{0, type.bytes({plan.header().rows, plan.header().outputs})}};
+  const std::int64_t row_bytes = type.bytes({.rows = 1, .outputs = 1});
+  std::vector<Extent> extents;
+  for (const int row : plan.result_rows) {
+    const std::int64_t offset = row * row_bytes;
+    if (extents.empty() || extents.back().offset + extents.back().bytes != offset) extents.push_back({offset, 0});
+    extents.back().bytes += row_bytes;
+  }
+  return extents;
+}
+
 }  // namespace
 
 Runner::Runner(Device& device, Program program, std::int64_t pages)
@@ -108,26 +125,41 @@ void Runner::submit(const StepPlan& plan) {
 
   device_.copy(flight.chosen.get(), chosen_.get(), std::int64_t{sizeof(Chosen)} * step.outputs);
   flight.outcome = {.chosen = {reinterpret_cast<const Chosen*>(flight.chosen.get()), plan.choices.size()}};
-  if (plan.read_results) read_results({step.rows, step.outputs}, flight);
+  if (plan.read_results || !plan.result_rows.empty()) read_results(plan, flight);
   flight.done->record();
   ++submitted_;
 }
 
-void Runner::read_results(Sizes sizes, Flight& flight) {
-  const Graph& graph = program_.graph;
-  const auto room = [&](ValueId result) { return round_up(graph.type(result).bytes(sizes), 16); };
+void Runner::read_results(const StepPlan& plan, Flight& flight) {
+  constexpr std::int64_t kAlignment = 16;
+  std::vector<std::vector<Extent>> parts;
   std::int64_t total = 0;
-  for (const ValueId result : graph.results) total += room(result);
+  for (const ValueId result : program_.graph.results) {
+    for (const Extent& extent : parts.emplace_back(extents_to_read(program_.graph.type(result), plan))) {
+      total += extent.bytes;
+    }
+    total = round_up(total, kAlignment);
+  }
   if (total > flight.results_capacity) {
-    flight.results = device_.allocate_staging(total);
+    try {
+      flight.results = device_.allocate_staging(total);
+    } catch (const Error& error) {
+      if (!plan.read_results && error.code() == ErrorCode::out_of_memory) return;
+      throw;
+    }
     flight.results_capacity = total;
   }
+
   std::byte* next = flight.results.get();
-  for (std::size_t i = 0; i < graph.results.size(); ++i) {
-    const std::int64_t bytes = graph.type(graph.results[i]).bytes(sizes);
-    if (bytes > 0) device_.copy(next, address(program_.results[i]), bytes);
-    flight.outcome.results.emplace_back(next, bytes);
-    next += room(graph.results[i]);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const auto* source = static_cast<const std::byte*>(address(program_.results[i]));
+    std::int64_t copied = 0;
+    for (const auto& [offset, bytes] : parts[i]) {
+      if (bytes > 0) device_.copy(next + copied, source + offset, bytes);
+      copied += bytes;
+    }
+    flight.outcome.results.emplace_back(next, copied);
+    next += round_up(copied, kAlignment);
   }
 }
 
@@ -137,14 +169,16 @@ StepOutcome Runner::wait() {
   return std::move(flight.outcome);
 }
 
-void Runner::fill_cache(std::span<const std::byte> pattern) {
-  const std::int64_t total = program_.page_bytes() * pages_ + kStateAlignment * std::ssize(program_.states);
-  std::int64_t filled = std::min<std::int64_t>(std::ssize(pattern), total);
-  const Buffer staging = device_.allocate_staging(filled);
-  std::memcpy(staging.get(), pattern.data(), filled);
-  device_.copy(cache_.get(), staging.get(), filled);
-  for (; filled < total; filled *= 2)
-    device_.copy(cache_.get() + filled, cache_.get(), std::min(filled, total - filled));
+void Runner::fill_cache(std::span<const std::byte> pattern, std::int64_t pages) {
+  const Buffer staging = device_.allocate_staging(std::ssize(pattern));
+  std::ranges::copy(pattern, staging.get());
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    auto* const state = static_cast<std::byte*>(states_[i]);
+    const std::int64_t total = program_.states[i].bytes_per_token() * program_.page_size * pages;
+    std::int64_t filled = std::min<std::int64_t>(std::ssize(pattern), total);
+    device_.copy(state, staging.get(), filled);
+    for (; filled < total; filled *= 2) device_.copy(state + filled, state, std::min(filled, total - filled));
+  }
   flights_.front().done->record();
   flights_.front().done->wait();
 }

@@ -17,7 +17,7 @@ namespace bolide {
 // Valid until the next submit().
 struct StepOutcome {
   std::span<const Chosen> chosen;
-  // With `read_results`: the elements of each of the graph's results, dense, in its own type.
+  // What was read of each of the graph's results, dense, in its own type. Empty if nothing was.
   std::vector<std::span<const std::byte>> results;
 };
 
@@ -39,8 +39,8 @@ class Runner {
 
   // Runs the step many times. No step may be in flight.
   StepProfile profile(const StepPlan& plan);
-  // Repeats the pattern over the whole cache. No step may be in flight.
-  void fill_cache(std::span<const std::byte> pattern);
+  // Repeats the pattern over the cache's first pages. No step may be in flight.
+  void fill_cache(std::span<const std::byte> pattern, std::int64_t pages);
 
  private:
   // The host's side of one step in flight.
@@ -64,7 +64,7 @@ class Runner {
   Sizes bucket(const StepPlan& plan) const;
   // Returns false if the node has nothing to do in a step of these sizes.
   bool launch(std::size_t index, Sizes sizes) const;
-  void read_results(Sizes sizes, Flight& flight);
+  void read_results(const StepPlan& plan, Flight& flight);
 
   Device& device_;
   Program program_;

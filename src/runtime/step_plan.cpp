@@ -20,6 +20,7 @@ void StepPlan::clear() {
   tokens.clear();
   pages.clear();
   read_results = false;
+  result_rows.clear();
 }
 
 Step StepPlan::header() const {

@@ -23,8 +23,11 @@ struct StepPlan {
   std::vector<Span> spans;
   std::vector<std::int32_t> tokens;
   std::vector<std::int32_t> pages;
-  // Whether the graph's results are copied to the host. For a language model, the one result is the logits.
+  // Whether the graph's results are copied to the host. For a language model, the one result is the logits, with a row
+  // for each choice.
   bool read_results = false;
+  // Otherwise only these rows of them are, in ascending order, and the step goes on if the host has no room for them.
+  std::vector<int> result_rows;
 };
 
 }  // namespace bolide

@@ -62,13 +62,14 @@ bool is_at_rest(const Recorder& recorder) {
 
 class ExecutorAtDepth : public testing::TestWithParam<int> {
  protected:
-  void start(const toy::Options& options = {}) {
+  void start(const toy::Options& options = {}, std::int64_t max_prompt_tokens = INT64_MAX) {
     model.emplace(options);
     model->on_step = [this](const Step& step) {
       rows.push_back(step.rows);
       if (on_step) on_step(step);
     };
-    recorder.emplace(model->runner(), ExecutorOptions{.depth = GetParam(), .max_waiting = 300});
+    recorder.emplace(model->runner(),
+                     ExecutorOptions{.depth = GetParam(), .max_waiting = 300, .max_prompt_tokens = max_prompt_tokens});
   }
 
   const Record& run_checked(Job job) {
@@ -236,6 +237,32 @@ TEST_P(ExecutorAtDepth, RefusesJobsOnlyWhileTheQueueIsFull) {
   expect_error([&] { recorder->submit_together(distinct_jobs(301, 2, 2)); }, ErrorCode::overloaded, {"300"});
   EXPECT_EQ(recorder->wait(299).reason, FinishReason::length);
   run_checked(job_of({1}, 1));
+}
+
+TEST_P(ExecutorAtDepth, RefusesJobsOnlyWhileTheirPromptsFillTheQueue) {
+  start({}, /*max_prompt_tokens=*/100);
+  expect_error([&] { recorder->submit_together(distinct_jobs(3, 50, 2)); }, ErrorCode::overloaded, {"100"});
+  EXPECT_EQ(recorder->wait(1).reason, FinishReason::length);
+  for (int i = 0; i < 3; ++i) run_checked(job_of(counting(i, 60), 1));
+}
+
+TEST_P(ExecutorAtDepth, ReadsOnlyTheLogitsThatAreAskedFor) {
+  start({.most_logit_bytes = 4 * sizeof(float)});
+  std::vector<Job> jobs = distinct_jobs(8, 2, 5);
+  for (const int i : {1, 4, 5, 7}) jobs[i].reports_logits = true;
+  run_all_checked(std::move(jobs));
+}
+
+TEST_P(ExecutorAtDepth, FailsOnlyTheJobWhoseLogitsTheHostCannotHold) {
+  start({.most_logit_bytes = 0});
+  std::vector<Job> jobs = distinct_jobs(2, 2, 5);
+  jobs[0].reports_logits = true;
+  const Record expected = expected_of(jobs[1]);
+  recorder->submit_together(std::move(jobs));
+  ASSERT_EQ(recorder->wait(0).reason, FinishReason::error);
+  EXPECT_EQ(recorder->wait(0).error->code(), ErrorCode::out_of_memory);
+  EXPECT_TRUE(agrees(recorder->wait(1), expected));
+  EXPECT_TRUE(is_at_rest(*recorder));
 }
 
 TEST_P(ExecutorAtDepth, CancelsInAnyStateWithinTwoSteps) {

@@ -5,6 +5,8 @@
 #include <deque>
 #include <utility>
 
+#include "core/error.h"
+
 namespace bolide::toy {
 namespace {
 
@@ -38,7 +40,10 @@ class LazyDevice final : public Device {
   Ceilings ceilings(DType) override { return {}; }
   bool is_asynchronous() const override { return true; }
   Buffer allocate(std::int64_t bytes) override { return {new std::byte[bytes](), std::default_delete<std::byte[]>()}; }
-  Buffer allocate_staging(std::int64_t bytes) override { return allocate(bytes); }
+  Buffer allocate_staging(std::int64_t bytes) override {
+    if (bytes > most_staged_bytes) fail(ErrorCode::out_of_memory, "no room for {} bytes", bytes);
+    return allocate(bytes);
+  }
   void load(std::span<const PlacedConstant>, std::byte*) override {}
   void copy(void* target, const void* source, std::int64_t bytes) override {
     enqueue([=, this] { std::memcpy(target, source, std::min(bytes, most_copied_bytes)); });
@@ -46,6 +51,7 @@ class LazyDevice final : public Device {
   std::unique_ptr<Event> make_event(bool) override { return std::make_unique<Mark>(*this); }
 
   std::int64_t most_copied_bytes = INT64_MAX;
+  std::int64_t most_staged_bytes = INT64_MAX;
 
  private:
   struct Mark final : Event {
@@ -151,6 +157,7 @@ Model::Model(const Options& options) {
   auto device = std::make_unique<LazyDevice>();
   if (!options.computes) device->most_copied_bytes = sizeof(Step);
   runner_ = std::make_unique<Runner>(*device, std::move(program), options.pages);
+  device->most_staged_bytes = options.most_logit_bytes;
   device_ = std::move(device);
 }
 

@@ -25,7 +25,8 @@ struct Options {
   StepLimits limits{.rows = 16, .outputs = 8, .spans = 8, .pages = 1024};
   int pages = 64;
   int page_size = 4;
-  bool computes = true;  // Otherwise every token is 0, at no cost.
+  bool computes = true;                       // Otherwise every token is 0, at no cost.
+  std::int64_t most_logit_bytes = INT64_MAX;  // That the host has room for.
 };
 
 class Model {

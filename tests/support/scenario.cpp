@@ -101,7 +101,7 @@ Trace run(Device& device, Graph graph, const Scenario& scenario, const RunOption
   const Schedule schedule = make_schedule(scenario, device.target().page_size, effective);
   Runner runner(device, compile(std::move(graph), device.target(), schedule.limits, options.compile), schedule.pages);
   const Program& program = runner.program();
-  if (options.first_page == 0 && !program.states.empty()) runner.fill_cache(std::vector(4096, std::byte{0xff}));
+  if (options.first_page == 0) runner.fill_cache(std::vector(4096, std::byte{0xff}), runner.pages());
 
   Trace trace{.tactics = tactics_of(program)};
   runner.submit(schedule.steps.front().plan);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <charconv>
@@ -98,6 +99,13 @@ HostMemory host_memory(const Path& root) {
     limit("memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
   }
   return memory;
+}
+
+std::int64_t peak_resident_bytes() {
+  // getrusage also counts the process that started this one, but sandboxed kernels have nothing better.
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return amount_in(field_of("/proc/self/status", "VmHWM:")).value_or(usage.ru_maxrss) * 1024;
 }
 
 std::string processor_name(const Path& root) {

@@ -20,6 +20,9 @@ int usable_cores(const std::filesystem::path& root = "/");
 // Within the cgroup's limit.
 HostMemory host_memory(const std::filesystem::path& root = "/");
 
+// The most that this program has had resident.
+std::int64_t peak_resident_bytes();
+
 std::string processor_name(const std::filesystem::path& root = "/");
 
 }  // namespace bolide

@@ -25,6 +25,20 @@ def test_a_workload_and_steps_on_one_load(bolide, tmp_path):
     assert "TFLOP/s" in text and "Output tokens/s" not in text
 
 
+def test_a_step_touches_only_its_own_pages(bolide, tmp_path):
+    def peak_bytes(cache_tokens):
+        flags = ["--random-weights", "--device", "cpu", "--step", "decode=2x30", "--kv-cache-tokens", cache_tokens]
+        return json.loads(bolide("bench", write_config(tmp_path), *flags, *WORKLOAD).stdout)["peak_resident_bytes"]
+
+    assert peak_bytes(2**21) - peak_bytes(2**12) < 100e6  # A token takes 1 kB.
+
+
+def test_peak_memory_is_not_that_of_the_parent_process(bolide, tmp_path):
+    ballast = b"x" * 300_000_000
+    flags = ["--random-weights", "--device", "cpu", *WORKLOAD]
+    assert json.loads(bolide("bench", write_config(tmp_path), *flags).stdout)["peak_resident_bytes"] < len(ballast)
+
+
 def test_the_kernel_table_uses_the_tighter_ceiling(bolide_scripted):
     (step,) = json.loads(bolide_scripted("bench", 1, "--step", "decode=6x1,prompt=2x3", "--json").stdout)["steps"]
     assert (step["milliseconds"], step["tokens_per_second"], step["ceiling_percent"]) == pytest.approx((4, 3000, 37.5))

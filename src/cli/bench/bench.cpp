@@ -1,21 +1,11 @@
-#include <sys/resource.h>
-
 #include "cli/bench/report.h"
 #include "cli/bench/targets.h"
 #include "cli/commands.h"
 #include "cli/json_report.h"
 #include "cli/terminal.h"
+#include "core/host.h"
 
 namespace bolide::cli {
-namespace {
-
-std::int64_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return std::int64_t{usage.ru_maxrss} * 1024;
-}
-
-}  // namespace
 
 int run_bench(const BenchOptions& options) {
   std::vector<StepMix> mixes;

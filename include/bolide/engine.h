@@ -41,8 +41,10 @@ class Engine {
   // Does nothing if the request has finished.
   void cancel(RequestId id);
   // Runs a request to its end and returns the joined Output; throws if it fails. `on_output` sees each part, on the
-  // calling thread, and cancels the request by returning false.
-  Output generate(Request request, const std::function<bool(const Output&)>& on_output = {});
+  // calling thread, and cancels the request by returning false. `is_interrupted` is asked every 20 ms, even while the
+  // request is queued or in its prompt, and cancels it by returning true.
+  Output generate(Request request, const std::function<bool(const Output&)>& on_output = {},
+                  const std::function<bool()>& is_interrupted = {});
 
   // The ids that `submit` would give the model.
   std::vector<Token> tokenize(const Prompt& prompt) const;

@@ -36,15 +36,15 @@ class InterruptTrap {
 };
 
 // Prints the answer as it comes, and ends its last line. Returns what was shown.
-std::string stream_answer(Engine& engine, Request request, const std::function<bool()>& interrupted) {
+std::string stream_answer(Engine& engine, Request request, const std::function<bool()>& is_interrupted = {}) {
   const bool limited = request.max_tokens.has_value();
   std::string shown;
-  const Output answer = engine.generate(std::move(request), [&](const Output& part) {
-    if (interrupted()) return false;
+  const auto show = [&](const Output& part) {
     print(part.text);
     shown += part.text;
     return true;
-  });
+  };
+  const Output answer = engine.generate(std::move(request), show, is_interrupted);
   if (!shown.ends_with('\n')) print("\n");
   if (answer.finish == FinishReason::length) {
     note(fmt::format("[cut off after {} tokens: {}]", answer.usage.output_tokens,
@@ -81,7 +81,7 @@ int run_generate(const GenerateOptions& options) {
   } else {
     request.prompt = text;
   }
-  const auto answer = [&](Request ready) { stream_answer(engine, std::move(ready), [] { return false; }); };
+  const auto answer = [&](Request ready) { stream_answer(engine, std::move(ready)); };
   if (request.max_tokens) {
     answer(std::move(request));
   } else {
@@ -110,7 +110,11 @@ int run_chat(const TalkOptions& options) {
     try {
       const InterruptTrap trap;
       std::string answer = stream_answer(engine, std::move(request), [&] { return trap.sprung(); });
-      chat.messages.push_back({.role = "assistant", .content = std::move(answer)});
+      if (trap.sprung() && answer.empty()) {
+        chat.messages.pop_back();  // Or the next message would wait for the same long prompt.
+      } else {
+        chat.messages.push_back({.role = "assistant", .content = std::move(answer)});
+      }
     } catch (const Error& error) {
       if (!lines.interactive() || error.code() != ErrorCode::context_overflow) throw;
       chat.messages.pop_back();

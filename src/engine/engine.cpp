@@ -1,14 +1,14 @@
 #include "bolide/engine.h"
 
-#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
-#include <iterator>
 #include <mutex>
 #include <utility>
 
 #include "core/error.h"
+#include "core/output.h"
 #include "engine/load.h"
 #include "engine/output_thread.h"
 #include "engine/step_mix.h"
@@ -27,6 +27,12 @@ class Mailbox {
     arrived_.notify_one();
   }
 
+  // Returns whether an Output has arrived.
+  bool wait_briefly() {
+    std::unique_lock lock(mutex_);
+    return arrived_.wait_for(lock, std::chrono::milliseconds(20), [&] { return !outputs_.empty(); });
+  }
+
   Output take() {
     std::unique_lock lock(mutex_);
     arrived_.wait(lock, [&] { return !outputs_.empty(); });
@@ -40,15 +46,6 @@ class Mailbox {
   std::condition_variable arrived_;
   std::deque<Output> outputs_;
 };
-
-void join(Output& whole, Output&& part) {
-  std::ranges::move(part.prompt, std::back_inserter(whole.prompt));
-  std::ranges::move(part.tokens, std::back_inserter(whole.tokens));
-  whole.prompt_text += part.prompt_text;
-  whole.text += part.text;
-  whole.usage = part.usage;
-  whole.finish = part.finish;
-}
 
 }  // namespace
 
@@ -99,7 +96,8 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
 
 void Engine::cancel(RequestId id) { implementation_->executor.cancel(id); }
 
-Output Engine::generate(Request request, const std::function<bool(const Output&)>& on_output) {
+Output Engine::generate(Request request, const std::function<bool(const Output&)>& on_output,
+                        const std::function<bool()>& is_interrupted) {
   if (implementation_->output.is_current()) {
     fail(ErrorCode::invalid_argument, "generate() would wait forever in an output callback: use submit()");
   }
@@ -108,10 +106,13 @@ Output Engine::generate(Request request, const std::function<bool(const Output&)
   Output whole;
   try {
     while (!whole.finish) {
-      Output part = mailbox->take();
-      const bool goes_on = !on_output || on_output(part);
-      if (part.error) throw *part.error;
-      join(whole, std::move(part));
+      bool goes_on = !is_interrupted || !is_interrupted();
+      if (goes_on && mailbox->wait_briefly()) {
+        Output part = mailbox->take();
+        goes_on = !on_output || on_output(part);
+        if (part.error) throw *part.error;
+        join_output(whole, std::move(part));
+      }
       if (goes_on || whole.finish) continue;
       cancel(id);
       while (!mailbox->take().finish) continue;

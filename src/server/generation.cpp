@@ -2,20 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <iterator>
 #include <mutex>
+
+#include "core/output.h"
 
 namespace bolide::server {
 namespace {
-
-void join_output(Output& whole, Output&& part) {
-  std::move(part.prompt.begin(), part.prompt.end(), std::back_inserter(whole.prompt));
-  std::move(part.tokens.begin(), part.tokens.end(), std::back_inserter(whole.tokens));
-  whole.prompt_text += part.prompt_text;
-  whole.text += part.text;
-  whole.usage = part.usage;
-  whole.finish = part.finish;
-}
 
 Failure stopping() { return {.status = 503, .message = "the server is shutting down"}; }
 

@@ -1,6 +1,8 @@
 """`generate` and `chat`."""
 
+import signal
 import subprocess
+import time
 
 import pytest
 
@@ -54,6 +56,20 @@ def test_chat_remembers_until_cleared(bolide, smol):
     flags = ["--max-tokens", 20, "--stop", "\n", "--system", "Answer briefly."]
     _, remembered, forgotten = bolide("chat", smol, *flags, stdin=lines.encode()).stdout.splitlines()
     assert "Ottilie" in remembered and "Ottilie" not in forgotten
+
+
+def test_ctrl_c_during_a_long_prompt_takes_the_message_back(binaries, smol):
+    flags = ["--device", "cpu", "--threads", "1", "--max-step-tokens", "16", "--max-tokens", "20", "--stop", "\n"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([binaries / "bolide", "chat", smol, *flags], **pipes) as process:
+        process.stdin.write("Hi\n" + "sky " * 8000 + "\n")
+        process.stdout.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.readline() == "\n"
+        # With the long message, this one would overflow the context.
+        assert process.communicate("sea " * 200 + "\n", timeout=60)[0]
+        assert process.returncode == 0
 
 
 def test_standard_input_as_editors_save_it(bolide_scripted):

@@ -71,6 +71,16 @@ TEST(Generate, CancelsWhenItsObserverDeclinesOrThrows) {
   EXPECT_LT(engine.stats().steps, kEndless);
 }
 
+TEST(Generate, CanBeInterruptedBeforeItsFirstToken) {
+  const TinyModel model(kLongContext);
+  Engine engine(model.options({.max_sequences = 1}));
+  engine.submit(seeded("a", kEndless), [](Output&&) {});
+  int asked = 0;
+  const Output output = engine.generate(seeded("b", 1), {}, [&] { return ++asked == 2; });
+  EXPECT_EQ(output.finish, FinishReason::cancelled);
+  EXPECT_TRUE(output.tokens.empty());
+}
+
 TEST(Shutdown, GivesEveryOpenRequestOneLastOutput) {
   const TinyModel model(kLongContext);
   int cancelled = 0;

@@ -107,11 +107,12 @@ void Engine::cancel(RequestId id) {
   implementation_->cancelled.insert(id);
 }
 
-Output Engine::generate(Request request, const std::function<bool(const Output&)>& on_output) {
+Output Engine::generate(Request request, const std::function<bool(const Output&)>& on_output,
+                        const std::function<bool()>& is_interrupted) {
   const auto last = std::make_shared<std::promise<Output>>();
   const RequestId id = implementation_->last_id + 1;
   submit(std::move(request), [&, last](Output&& output) {
-    if (!on_output(output)) cancel(id);
+    if (!on_output(output) || (is_interrupted && is_interrupted())) cancel(id);
     if (output.finish) last->set_value(std::move(output));
   });
   // ThreadSanitizer delivers no signal during an untimed wait for a future.

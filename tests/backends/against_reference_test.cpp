@@ -107,7 +107,7 @@ void register_cases(Processor processor) {
   }
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool against_reference_registered = [] {
   register_cases(Processor::cpu);
   register_cases(Processor::gpu);
   return true;

@@ -80,7 +80,7 @@ void passes_on_overflow(Device& device, DType dtype) {
   }
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool cpu_device_registered = [] {
   for (const auto& [label, dtype] : kFloatTypes) {
     for (const cpu::InstructionSet set : cpu::instruction_sets()) {
       const std::string device(name_of(set));

@@ -47,7 +47,7 @@ TEST(Mismatch, FindsOneWrongElementANanAndASmallBias) {
   EXPECT_NE(mismatch(biased, want, 0.01), "");
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool divergence_registered = [] {
   for (const std::string device : {"portable", "cuda"}) {
     register_test("every_value_of_a_model", "f16_" + device, device, [](Device& opened) {
       const DType activations = opened.target().float32_activations ? DType::f32 : DType::f16;

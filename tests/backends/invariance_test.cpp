@@ -83,7 +83,7 @@ void check_invariance(cpu::InstructionSet set, DType dtype, const Variant& varia
   }
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool invariance_registered = [] {
   const Variant variants[] = {
       {"gpt2", {.shape = {2, 2, 20, 0}, .bias = true}},
       {"windowed", {.shape = {5, 1, 48, 100}, .rotate = true, .head_norms = true}},

@@ -238,7 +238,7 @@ void not_finite(Device& device, int vocabulary) {
   }
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool sample_registered = [] {
   const std::pair<const char*, void (*)(Device&, int)> tests[] = {
       {"greedy", greedy}, {"nearly_greedy", nearly_greedy}, {"logprobs", logprobs}, {"draws", draws},
       {"seeds", seeds},   {"not_finite", not_finite}};

@@ -186,7 +186,7 @@ void check_checkpoint(Device& device) {
   fmt::print("{} matrices came back\n", matrices);
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool twelve_bits_registered = [] {
   std::vector<std::string> devices = {"cuda"};
   for (const std::string& name : cpu_devices()) devices.push_back(name);
   for (const auto& [kind, edit] : weight_kinds()) {

@@ -10,7 +10,7 @@
 namespace bolide {
 namespace {
 
-struct Format {
+struct NarrowType {
   DType dtype;
   int fraction_bits, bias;
 
@@ -27,13 +27,13 @@ struct Format {
   }
 };
 
-constexpr Format kFormats[] = {{DType::f16, 10, 15}, {DType::bf16, 7, 127}};
+constexpr NarrowType kFormats[] = {{DType::f16, 10, 15}, {DType::bf16, 7, 127}};
 
 TEST(Convert, WidensEveryPatternExactlyAndBack) {
   std::vector<std::uint16_t> patterns(1 << 16), back(patterns.size());
   std::iota(patterns.begin(), patterns.end(), 0);
   std::vector<float> wide(patterns.size());
-  for (const Format& format : kFormats) {
+  for (const NarrowType& format : kFormats) {
     convert(patterns.data(), format.dtype, wide.data(), DType::f32, std::ssize(wide));
     convert(wide.data(), DType::f32, back.data(), format.dtype, std::ssize(wide));
     for (const int bits : patterns) {
@@ -50,7 +50,7 @@ TEST(Convert, WidensEveryPatternExactlyAndBack) {
 }
 
 TEST(Convert, RoundsToNearestWithTiesToEven) {
-  for (const Format& format : kFormats) {
+  for (const NarrowType& format : kFormats) {
     for (int low = 0; low < format.infinity(); ++low) {
       const auto middle = static_cast<float>((format.size_of(low) + format.size_of(low + 1)) / 2);
       ASSERT_EQ(format.narrow(std::nextafter(middle, 0.0f)), low);
@@ -61,7 +61,7 @@ TEST(Convert, RoundsToNearestWithTiesToEven) {
 }
 
 TEST(Convert, KeepsANanWhosePayloadIsCutOff) {
-  for (const Format& format : kFormats) {
+  for (const NarrowType& format : kFormats) {
     for (const std::uint32_t nan : {0x7f800001u, 0x7fffffffu, 0xffffffffu}) {
       EXPECT_GT(format.narrow(std::bit_cast<float>(nan)) & 0x7fff, format.infinity());
     }

@@ -53,6 +53,7 @@ struct Rows {
       if (y) V::store(values * scale, y + i, count - i);
       if (!codes) continue;
       // Scaling down gives the exponent the bias of E4M3, and its subnormal numbers. A NaN is all ones.
+      // NOLINTNEXTLINE(misc-redundant-expression)
       const Words small = values == values ? V::bits_of(values * 0x1p-120f) : ~Words{};
       const Words bits = code == Code::int8 ? V::bits_of(values + kRounder) : (small >> 20 & 0x7f) | small >> 31 << 7;
       const auto bytes = __builtin_convertvector(bits, typename Isa::Bytes);

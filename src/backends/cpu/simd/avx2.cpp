@@ -24,7 +24,8 @@ struct Avx2 {
   }
   static Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
   static Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
-  static Words add_byte_dots(Words sums, Words weights, Words x) {
+  static void pin(Floats& values) { asm volatile("" : "+x"(values)); }
+  static Floats add_byte_dots(Floats sums, Floats weights, Words x) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(x));
     return sums;
   }

@@ -25,7 +25,8 @@ struct Avx512 {
   static Floats look_up(Floats table, Words indexes) {
     return _mm512_maskz_permutexvar_ps(kAllLanes, integers(indexes), table);
   }
-  static Words add_byte_dots(Words sums, Words weights, Words x) {
+  static void pin(Floats& values) { asm volatile("" : "+v"(values)); }
+  static Floats add_byte_dots(Floats sums, Floats weights, Words x) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(x));
     return sums;
   }

@@ -23,8 +23,7 @@ class CodedLinear final : public LinearKernel {
   }
 
  private:
-  // Even, for the tiles that take two at once.
-  int block_runs(int operand_size) const { return kOperandRowBytes / (2 * operand_size * panel_.shape().depth) * 2; }
+  int block_runs(int operand_size) const { return kOperandRowBytes / (operand_size * panel_.shape().depth); }
 
   float* run_sums(const Call& call, std::int64_t row) const {
     return reinterpret_cast<float*>(operand(call, most_blocks_, 0)) + row * panel_.runs();
@@ -59,7 +58,6 @@ class CodedLinear final : public LinearKernel {
                      .runs = panel + panel_.run_at(run),
                      .shape = panel_.shape(),
                      .run_count = static_cast<int>(ends ? panel_.runs() - run : runs),
-                     .fetch_ahead = std::max(kFetchAhead, 2 * panel_.shape().bytes()),
                      .expanded = expanded};
       if (!narrow) {
         decoder.expand(tile);

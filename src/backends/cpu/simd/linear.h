@@ -23,9 +23,6 @@ class LinearKernel : public Kernel {
   // Rows that share one pass over the weights.
   static constexpr int kBandRows = 43 * kMaxTileRows;
 
-  // Bytes, when there is only one tile. More would fetch much of what another thread is about to read.
-  static constexpr int kFetchAhead = 4 << 10;
-
   // Some rows of one panel's product.
   struct Band {
     std::int64_t panel, first_row;

@@ -13,6 +13,7 @@ struct Portable {
 
   static Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
   static Floats max(Floats a, Floats b) { return a > b ? a : b; }
+  static void pin(Floats& /*values*/) {}
   static Floats min(Floats a, Floats b) { return a < b ? a : b; }
 
   // Rebiases the exponent with a product, which also makes subnormal numbers normal.

@@ -23,6 +23,8 @@ inline constexpr int kOperandRowBytes = 1024;
 inline constexpr int kMaxTileRows = 12;
 // Up to so many rows, codes are decoded in registers.
 inline constexpr int kMaxNarrowRows = 4;
+// Bytes, when there is only one tile. More would fetch much of what another thread is about to read.
+inline constexpr int kFetchAhead = 4 << 10;
 // E4M3 is decoded as float16, whose exponent has a bias that is greater by 8.
 inline constexpr float kFp8Shortfall = 256;
 
@@ -81,7 +83,6 @@ struct CodedTile {
   const std::byte* runs;
   RunShape shape;
   int run_count;
-  int fetch_ahead;      // Bytes, when they are decoded in registers.
   std::byte* expanded;  // The runs' codes as a panel with units of 4 bytes.
 
   float* sums;  // kPanelWidth to a row.

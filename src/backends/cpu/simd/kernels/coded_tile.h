@@ -85,48 +85,36 @@ class CodedProduct {
     }
   }
 
-  // A row or two of two vectors are too few chains to hide the latency of a product, so they take two runs at once. If
-  // one is left over, it is taken twice.
   template <Code kCode, int kRows>
   static void multiply(const CodedTile& shared) {
     using Part = Sums<Isa, Format, kRows>;
-    constexpr int kRuns = Part::kVectors == 2 && kRows <= 2 ? 2 : 1, kChunkBytes = plane_bytes(bits_of(kCode));
+    constexpr int kChunkBytes = plane_bytes(bits_of(kCode));
     const CodedTile tile = shared;
     const auto decode = Format::template decoder<kCode>();
 #pragma GCC unroll 1
     for (int column = 0; column < kPanelWidth; column += Part::kVectors * V::kLanes) {
-      for (int run = 0; run < tile.run_count; run += kRuns) {
-        const bool has_second = run + 1 < tile.run_count;
-        const std::int64_t second_codes = has_second ? tile.shape.bytes() : 0,
-                           second_x = has_second ? tile.shape.depth : 0;
-        const std::byte *chunk = tile.runs + run * tile.shape.bytes(), *end = chunk + tile.shape.code_bytes;
-        const Operand* x = reinterpret_cast<const Operand*>(tile.operand) + run * tile.shape.depth;
-        Part first{}, second{};
+      const auto* x = reinterpret_cast<const Operand*>(tile.operand);
+      const std::byte* chunk = tile.runs;
+      for (int run = 0; run < tile.run_count; ++run) {
+        const std::byte *const scales = chunk + tile.shape.code_bytes, *const end = chunk + tile.shape.bytes();
+        Part sums{};
         do {
-          add_chunk<kChunkBytes>(first, decode, chunk, column, x, tile.fetch_ahead);
-          if constexpr (kRuns == 2)
-            add_chunk<kChunkBytes>(second, decode, chunk + second_codes, column, x + second_x, tile.fetch_ahead);
+#pragma GCC unroll 8
+          for (int line = 0; line < kChunkBytes; line += kLineBytes)
+            __builtin_prefetch(chunk + kFetchAhead + line, 0, kSecondCache);
+#pragma GCC unroll 16
+          for (int depth = 0; depth < kChunkDepth; depth += Format::kDepth) {
+            Floats weights[Part::kVectors];
+#pragma GCC unroll 4
+            for (int i = 0; i < Part::kVectors; ++i) weights[i] = decode(chunk, column + i * V::kLanes, depth);
+            sums.add(weights, x + depth);
+          }
           chunk += kChunkBytes;
           x += kChunkDepth;
-        } while (chunk != end);
-        add_run<kRows, /*kFetches=*/true>(first, tile, run, column);
-        if (kRuns == 2 && has_second) add_run<kRows, /*kFetches=*/true>(second, tile, run + 1, column);
+        } while (chunk != scales);
+        for (; chunk != end; chunk += kLineBytes) __builtin_prefetch(chunk + kFetchAhead, 0, kSecondCache);
+        add_run<kRows>(sums, tile, run, column);
       }
-    }
-  }
-
-  template <int kChunkBytes, class Part, class Decoder>
-  [[gnu::always_inline]] static void add_chunk(Part& sums, const Decoder& decode, const std::byte* chunk, int column,
-                                               const Operand* x, std::int64_t fetch_ahead) {
-#pragma GCC unroll 8
-    for (int line = 0; line < kChunkBytes; line += kLineBytes)
-      __builtin_prefetch(chunk + line + fetch_ahead, 0, kSecondCache);
-#pragma GCC unroll 16
-    for (int depth = 0; depth < kChunkDepth; depth += Format::kDepth) {
-      Floats weights[Part::kVectors];
-#pragma GCC unroll 4
-      for (int i = 0; i < Part::kVectors; ++i) weights[i] = decode(chunk, column + i * V::kLanes, depth);
-      sums.add(weights, x + depth);
     }
   }
 
@@ -147,20 +135,21 @@ class CodedProduct {
         sums.add_steps(tile.expanded + run * steps * kWordRowBytes + column * Format::kUnitBytes, kWordRowBytes,
                        x + run * tile.shape.depth, steps, next_rows, prefetch,
                        divide_up(tile.prefetch_stride, Part::kParts));
-        add_run<kRows, /*kFetches=*/false>(sums, tile, run, column);
+        // Otherwise GCC keeps a second copy of the sums through the loop.
+#pragma GCC unroll 32
+        for (Floats& sum : sums.values) Isa::pin(sum);
+        add_run<kRows>(sums, tile, run, column);
       }
     }
   }
 
-  template <bool kFetches>
   [[gnu::always_inline]] static Floats load_scales(const std::byte* scales, const CodedTile& tile, int column) {
     const DType type = tile.shape.scale_type;
     scales += column * (type == DType::f32 ? 4 : 2);
-    if constexpr (kFetches) __builtin_prefetch(scales + tile.fetch_ahead, 0, kSecondCache);
     return type == DType::f32 ? V::load(scales) : Isa::load_halves(scales);
   }
 
-  template <int kRows, bool kFetches>
+  template <int kRows>
   [[gnu::always_inline]] static void add_run(Sums<Isa, Format, kRows>& sums, const CodedTile& tile, int run,
                                              int first_column) {
     constexpr int kVectors = Sums<Isa, Format, kRows>::kVectors;
@@ -172,7 +161,7 @@ class CodedProduct {
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i) {
       const int column = first_column + i * V::kLanes;
-      const Floats scale = load_scales<kFetches>(scales, tile, column);
+      const Floats scale = load_scales(scales, tile, column);
       if (!Format::kBiased && !shape.has_offsets) {
 #pragma GCC unroll 12
         for (int row = 0; row < kRows; ++row) {
@@ -181,7 +170,7 @@ class CodedProduct {
         }
         continue;
       }
-      Floats offset = shape.has_offsets ? load_scales<kFetches>(scales + shape.scale_bytes(), tile, column) : Floats{};
+      Floats offset = shape.has_offsets ? load_scales(scales + shape.scale_bytes(), tile, column) : Floats{};
       if constexpr (Format::kBiased) offset -= scale * shape.bias;
       const float* run_sum = tile.run_sums + run;
 #pragma GCC unroll 12

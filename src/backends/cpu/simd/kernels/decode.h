@@ -75,7 +75,8 @@ struct FloatCodes : Widened<Isa, DType::f32> {
   static Floats to_floats(Floats sum) { return sum; }
 };
 
-// Biased integer codes meet an int8 operand, four at a time, in sums of 32-bit integers.
+// Biased integer codes meet an int8 operand, four at a time, in sums of 32-bit integers. They pass as Floats: cast in
+// each step, the sums would not stay in registers.
 template <class Isa>
 struct ByteDots {
   using V = Vector<Isa>;
@@ -100,7 +101,7 @@ struct ByteDots {
   static Floats add_product(Floats sum, Floats weights, const Operand* x) {
     std::uint32_t four;
     std::memcpy(&four, x, sizeof(four));
-    return V::floats_from(Isa::add_byte_dots(V::bits_of(sum), V::bits_of(weights), four + typename V::Words{}));
+    return Isa::add_byte_dots(sum, weights, four + typename V::Words{});
   }
   static Floats to_floats(Floats sum) { return V::from_integers(V::bits_of(sum)); }
 };

@@ -5,6 +5,7 @@
 //   kAccumulators         how many vectors a product may keep in registers
 //   fma(a, b, c)          a * b + c
 //   max(a, b), min(a, b)  a > b ? a : b, and a < b ? a : b
+//   pin(values)           says that they are in a register now
 //   load_halves(address)  widens one vector's worth of float16
 //   bytes_to_words(address), bytes_to_halves(address)   widen one vector's worth of signed bytes
 //   look_up(table, indexes)                             by the lowest four bits; only with 16 lanes

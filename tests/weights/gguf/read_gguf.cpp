@@ -1,8 +1,8 @@
 // For the Python tests. Errors go to standard error, with status 1.
 //
-// read_gguf weight FILE NAME ROWS COLUMNS STEP  The format on a line, then the float32 values, read STEP rows at a time.
-// read_gguf endings FILE                        The tokens that end generation.
-// read_gguf prompts FILE                        For each line {text} or {roles, contents, tools}: [ids, prompt, decoded].
+// read_gguf weight FILE NAME ROWS COLUMNS STEP  The format on a line, then the float32 values, STEP rows at a time.
+// read_gguf endings FILE  The tokens that end generation.
+// read_gguf prompts FILE  For each line {text} or {roles, contents, tools}: [ids, prompt, decoded].
 #include <algorithm>
 #include <iostream>
 

@@ -10,7 +10,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 set(modules core text/tokenizer text/chat weights weights/hub ir ops runtime nn models compiler backends/cpu cache executor
-            engine server cli)
+            quantize engine server cli)
 if(BOLIDE_CUDA)
   list(APPEND modules backends/cuda)
 endif()
@@ -23,7 +23,7 @@ include(cmake/install.cmake)
 if(BOLIDE_TESTS)
   enable_testing()
   foreach(folder support core text/tokenizer text/chat weights weights/hub ir decoding nn models compiler backends cache
-                 executor engine parity server)
+                 executor quantize engine parity server)
     add_subdirectory(tests/${folder})
   endforeach()
   add_subdirectory(bench)

@@ -21,7 +21,8 @@ USES: dict[str, list[str]] = {
     "nn": ["ops", "weights"],
     "models": ["nn"],
     "executor": ["cache"],
-    "engine": ["backends/cpu", "backends/cuda", "compiler", "executor", "models", "text"],
+    "quantize": ["compiler", "weights"],
+    "engine": ["backends/cpu", "backends/cuda", "compiler", "executor", "models", "quantize", "text"],
     "server": ["core", "text"],
     "cli": ["server"],
 }

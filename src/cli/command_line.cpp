@@ -177,6 +177,46 @@ void add_bench(CLI::App& app, int& status) {
   });
 }
 
+std::vector<CLI::Option*> add_corpus_options(CLI::App& command, Corpus& corpus, const std::string& default_windows) {
+  return {command.add_option("--context", corpus.context, "Tokens in a window of the text")
+              ->capture_default_str()
+              ->check(at_least(2)),
+          command.add_option("--max-windows", corpus.max_windows, "Windows to use; by default " + default_windows)
+              ->check(at_least(1))};
+}
+
+void add_quantize(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("quantize", "Write a quantized copy of a model");
+  const auto parsed = std::make_shared<QuantizeCommand>();
+  QuantizeOptions& options = parsed->options;
+  command.add_option("--format", options.format, "fp8, smoothquant, awq, or int4: plain rounding")->required();
+  command.add_option("--output", options.output, "A folder that does not exist yet")->required();
+  CLI::Option* text = add_text(command, "--calibration", parsed->calibration_file,
+                               "A text file; smoothquant and awq need it, and it gives fp8 static activation scales");
+  const std::string default_windows = fmt::format("{}, from all over the text", kDefaultCalibrationWindows);
+  for (CLI::Option* flag : add_corpus_options(command, parsed->calibration, default_windows)) flag->needs(text);
+  command.add_option("--max-shard-bytes", options.max_shard_bytes, "The largest file of tensors")
+      ->capture_default_str()
+      ->check(at_least(1));
+  for (CLI::Option* flag : add_engine_options(command, options.engine, Use::talk, true)) {
+    constexpr std::string_view kApplicable[] = {"--revision", "--device", "--dtype", "--threads"};
+    if (std::ranges::count(kApplicable, flag->get_name()) == 0) command.remove_option(flag);
+  }
+  command.callback([parsed, &status] { status = run_quantize(*parsed); });
+}
+
+void add_perplexity(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("perplexity", "Measure how well a model predicts a text");
+  const auto parsed = std::make_shared<PerplexityCommand>();
+  PerplexityOptions& options = parsed->options;
+  add_engine_options(command, options.engine, Use::talk, true);
+  command.add_option("TEXT", parsed->text_file, "A text file")->required();
+  add_text(command, "--against", options.against, "Compare with this model, to which the engine flags do not apply");
+  add_corpus_options(command, options.corpus, "all");
+  command.add_flag("--json", parsed->json, "Print JSON");
+  command.callback([parsed, &status] { status = run_perplexity(*parsed); });
+}
+
 // The usual soft limit of 1,024 would cap the streams of a server, or of a benchmark's client.
 void raise_open_file_limit() {
   rlimit limit{};
@@ -191,7 +231,9 @@ int parse_and_run(int count, char** arguments) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(36);
   int status = kMisused;
-  for (const auto add : {add_generate, add_chat, add_serve, add_bench, add_inspect}) add(app, status);
+  for (const auto add : {add_generate, add_chat, add_serve, add_bench, add_inspect, add_quantize, add_perplexity}) {
+    add(app, status);
+  }
   try {
     app.parse(count, arguments);
   } catch (const CLI::Success& request) {

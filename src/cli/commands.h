@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "bolide/options.h"
+#include "bolide/perplexity.h"
+#include "bolide/quantize.h"
 #include "bolide/request.h"
 #include "cli/bench/workload.h"
 #include "server/http/server.h"
@@ -51,10 +53,24 @@ struct BenchOptions {
   bool json = false;
 };
 
+struct QuantizeCommand {
+  QuantizeOptions options;
+  std::optional<std::string> calibration_file;
+  Corpus calibration;  // Without its text.
+};
+
+struct PerplexityCommand {
+  PerplexityOptions options;
+  std::string text_file;
+  bool json = false;
+};
+
 int run_generate(const GenerateOptions& options);
 int run_chat(const TalkOptions& options);
 int run_serve(const ServeOptions& options);
 int run_inspect(const InspectOptions& options);
 int run_bench(const BenchOptions& options);
+int run_quantize(QuantizeCommand command);
+int run_perplexity(PerplexityCommand command);
 
 }  // namespace bolide::cli

@@ -3,8 +3,10 @@
 #include <editline/readline.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <clocale>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "core/error.h"
@@ -15,14 +17,15 @@ namespace {
 constexpr std::size_t kMaxInputBytes = 64 << 20;
 
 // Reads up to `end` or the end of the input. Gives nothing if the input has already ended.
-std::optional<std::string> read_until(int end) {
+std::optional<std::string> read_until(int end, std::FILE* file = stdin,
+                                      std::string_view name = "a prompt on standard input") {
   std::string text;
   int byte = 0;
-  while ((byte = getchar_unlocked()) != EOF) {
+  while ((byte = getc_unlocked(file)) != EOF) {
     if (byte == '\n' && text.ends_with('\r')) text.pop_back();
     if (byte == end) break;
     if (text.size() == kMaxInputBytes) {
-      fail(ErrorCode::invalid_argument, "a prompt on standard input may have at most {} bytes", kMaxInputBytes);
+      fail(ErrorCode::invalid_argument, "{} may have at most {} bytes", name, kMaxInputBytes);
     }
     text += static_cast<char>(byte);
   }
@@ -38,6 +41,13 @@ std::string read_input() {
   std::string text = read_until(EOF).value_or("");
   if (text.ends_with('\n')) text.pop_back();
   return text;
+}
+
+std::string read_text_file(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+  std::optional<std::string> text = file ? read_until(EOF, file.get(), path) : std::nullopt;
+  if (!file || std::ferror(file.get())) fail(ErrorCode::io, "cannot read {}: {}", path, std::strerror(errno));
+  return std::move(text).value_or("");
 }
 
 LineReader::LineReader() : interactive_(isatty(STDIN_FILENO)) {

@@ -97,6 +97,21 @@ std::string inspection_json(const std::string& name, const Inspection& inspectio
                  {"plan", inspection.plan ? json_of(*inspection.plan) : Json()}});
 }
 
+std::string perplexity_json(const PerplexityOptions& options, const PerplexityReport& report) {
+  Json json = {{"model", options.engine.model},
+               {"context", options.corpus.context},
+               {"windows", report.windows},
+               {"tokens", report.tokens},
+               {"perplexity", report.perplexity}};
+  if (const auto& comparison = report.comparison) {
+    json["against"] = {{"model", options.against.value()},
+                       {"perplexity", comparison->reference_perplexity},
+                       {"kl_divergence", comparison->kl_divergence},
+                       {"top1_agreement", comparison->top1_agreement}};
+  }
+  return pretty(json);
+}
+
 std::string bench_json(const BenchReport& report) {
   Json json = {{"model", report.model}};
   if (report.url) json["url"] = *report.url;

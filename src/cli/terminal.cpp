@@ -32,6 +32,27 @@ bool write_now(std::FILE* stream, std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
 }
 
+class Bar {
+ public:
+  // The verb is left out on a terminal, where the bar says as much.
+  void show(std::string_view verb, const std::string& subject, std::int64_t percent, std::string_view whole) {
+    percent = std::clamp<std::int64_t>(percent, 0, 100);
+    const std::int64_t stage = terminal_ ? percent : percent / 10;
+    if (subject == subject_ && stage == stage_) return;
+    subject_ = subject;
+    stage_ = stage;
+    const std::string amount = fmt::format("{:3}%{}", percent, whole);
+    if (!terminal_) return note(fmt::format("{}{}: {}", verb, subject, amount));
+    write_now(stderr, fmt::format("\r{:<34.34} [{:<20}] {}\x1b[K{}", defuse(subject), std::string(percent / 5, '='),
+                                  amount, percent == 100 ? "\n" : ""));
+  }
+
+ private:
+  bool terminal_ = isatty(STDERR_FILENO) == 1;
+  std::string subject_;
+  std::int64_t stage_ = -1;
+};
+
 }  // namespace
 
 void print(std::string_view text) {
@@ -55,18 +76,16 @@ std::string format_bytes(std::int64_t bytes) {
 }
 
 std::function<void(const DownloadProgress&)> download_display() {
-  return [terminal = isatty(STDERR_FILENO) == 1, file = std::string(),
-          shown = std::int64_t(-1)](const DownloadProgress& progress) mutable {
+  return [bar = Bar()](const DownloadProgress& progress) mutable {
     if (progress.total_bytes <= 0) return;
-    const std::int64_t percent = std::clamp<std::int64_t>(100 * progress.received_bytes / progress.total_bytes, 0, 100);
-    const std::int64_t stage = terminal ? percent : percent / 10;
-    if (progress.file == file && stage == shown) return;
-    file = progress.file;
-    shown = stage;
-    const std::string amount = fmt::format("{:3}% of {}", percent, format_bytes(progress.total_bytes));
-    if (!terminal) return note(fmt::format("downloading {}: {}", file, amount));
-    write_now(stderr, fmt::format("\r{:<34.34} [{:<20}] {}\x1b[K{}", defuse(file), std::string(percent / 5, '='),
-                                  amount, percent == 100 ? "\n" : ""));
+    bar.show("downloading ", progress.file, 100 * progress.received_bytes / progress.total_bytes,
+             " of " + format_bytes(progress.total_bytes));
+  };
+}
+
+ProgressCallback progress_display(std::string activity) {
+  return [bar = Bar(), activity = std::move(activity)](double share) mutable {
+    bar.show("", activity, static_cast<std::int64_t>(100 * share), "");
   };
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "bolide/corpus.h"
 #include "bolide/options.h"
 
 namespace bolide::cli {
@@ -20,5 +21,7 @@ std::string format_bytes(std::int64_t bytes);
 
 // Shows downloads on standard error: as a bar on a terminal, and as a line for every tenth otherwise.
 std::function<void(const DownloadProgress&)> download_display();
+// The same for other long work.
+ProgressCallback progress_display(std::string activity);
 
 }  // namespace bolide::cli

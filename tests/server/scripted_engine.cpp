@@ -12,6 +12,8 @@
 #include <unordered_set>
 
 #include "bolide/engine.h"
+#include "bolide/perplexity.h"
+#include "bolide/quantize.h"
 #include "core/error.h"
 
 namespace bolide {
@@ -150,5 +152,11 @@ StepProfile Engine::profile_step(const StepMix&) {
 }
 
 Inspection inspect(const EngineOptions&) { return {.problems = {"a script has no model"}}; }
+
+QuantizeReport quantize_model(const QuantizeOptions&) { throw Error(ErrorCode::unsupported, "a script has no model"); }
+
+PerplexityReport measure_perplexity(const PerplexityOptions&) {
+  throw Error(ErrorCode::unsupported, "a script has no model");
+}
 
 }  // namespace bolide

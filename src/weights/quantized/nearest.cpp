@@ -60,13 +60,6 @@ class Nearest final : public MappedRows {
   Nearest(const WeightPtr& source, const Format& format) : MappedRows(source, source->dtype(), format) {}
 
  private:
-  float storable(float scale) const {
-    std::byte narrow[sizeof scale];
-    convert(&scale, DType::f32, narrow, dtype(), 1);
-    convert(narrow, dtype(), &scale, DType::f32, 1);
-    return std::max(scale, dtype() == DType::f16 ? 0x1p-24f : 0x1p-100f);
-  }
-
   void map(const std::byte* row, std::byte* out) const override {
     const Format& to = *format();
     const auto values = std::make_unique_for_overwrite<float[]>(columns());
@@ -76,15 +69,10 @@ class Nearest final : public MappedRows {
     for (std::int64_t group = 0, groups = to.groups(columns()); group < groups; ++group) {
       const std::int64_t first = group * to.group, count = group + 1 < groups ? to.group : columns() - first;
       const Extent extent = extent_of(values.get() + first, count);
-      const auto below = std::bit_cast<float>(extent.below);
-      const float radius = to.has_offsets ? below / 2 + std::bit_cast<float>(extent.above) / 2
-                                          : std::bit_cast<float>(std::max(extent.below, extent.above));
-      const float scale = storable(radius / reach_of(to.code));
+      const auto [scale, zero] =
+          grid_for(std::bit_cast<float>(extent.below), std::bit_cast<float>(extent.above), to, dtype());
       std::memcpy(out + to.scales_at(columns()) + 4 * group, &scale, 4);
-
-      int zero = 0;
       if (to.has_offsets) {
-        zero = static_cast<std::int8_t>(code_of(to.code, below / scale - static_cast<float>(half)));
         const float offset = static_cast<float>(-zero) * scale;
         std::memcpy(out + to.offsets_at(columns()) + 4 * group, &offset, 4);
       }
@@ -99,6 +87,22 @@ class Nearest final : public MappedRows {
 };
 
 }  // namespace
+
+float storable_scale(float scale, DType dtype) {
+  std::byte narrow[sizeof scale];
+  convert(&scale, DType::f32, narrow, dtype, 1);
+  convert(narrow, dtype, &scale, DType::f32, 1);
+  return std::max(scale, dtype == DType::f16 ? 0x1p-24f : 0x1p-100f);
+}
+
+Grid grid_for(float below, float above, const Format& format, DType dtype) {
+  // Compared by their bits, so that a NaN wins.
+  const float larger = std::bit_cast<std::uint32_t>(below) > std::bit_cast<std::uint32_t>(above) ? below : above;
+  const float reach = reach_of(format.code);
+  const float scale = storable_scale((format.has_offsets ? below / 2 + above / 2 : larger) / reach, dtype);
+  if (!format.has_offsets) return {scale};
+  return {scale, static_cast<std::int8_t>(code_of(format.code, below / scale - (reach + 0.5f)))};
+}
 
 WeightPtr rounded_to_nearest(WeightPtr weight, const Format& format) {
   if (weight->format()) {

@@ -11,4 +11,18 @@ namespace bolide {
 // not finite.
 WeightPtr rounded_to_nearest(WeightPtr weight, const Format& format);
 
+// The parts of that, for a search that must foresee it.
+
+// The nearest number of this type, but never 0.
+float storable_scale(float scale, DType dtype);
+
+// value = (code - zero) * scale
+struct Grid {
+  float scale = 1;
+  int zero = 0;
+};
+
+// For a group whose largest magnitudes on either side of zero are these.
+Grid grid_for(float below, float above, const Format& format, DType dtype);
+
 }  // namespace bolide

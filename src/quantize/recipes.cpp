@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "core/vectorized.h"
 #include "weights/quantized/nearest.h"
-#include "weights/quantized/vectorized.h"
 
 namespace bolide::quantize {
 namespace {

@@ -88,13 +88,15 @@ class Bench {
 
   LinearProblem problem_of(const std::string& kind, int features, int depth, int rows) const {
     const auto* floats = reinterpret_cast<const float*>(floats_.get());
-    LinearProblem problem{.dtype = DType::bf16,
-                          .rows = rows,
-                          .features = features,
-                          .depth = depth,
-                          .x = halves_.get() + kPoolBytes * 3 / 4,
-                          .weight = halves_.get(),
-                          .y = out_.get()};
+    LinearProblem problem{
+        .dtype = DType::bf16,
+        .rows = rows,
+        .features = features,
+        .depth = depth,
+        .layout = {Encoding::none, divide_up(depth, kSlabColumns), blocks_in_slab(Encoding::none) * kBlockBytes},
+        .x = halves_.get() + kPoolBytes * 3 / 4,
+        .weight = halves_.get(),
+        .y = out_.get()};
     if (kind == "gate") {
       problem.epilogue = Epilogue::gate;
       problem.activation = Activation::silu;
@@ -142,7 +144,7 @@ class Bench {
   }
 
   double seconds(LinearProblem problem, const LinearTiling& tiling) {
-    const std::int64_t bytes = std::int64_t{problem.tiles()} * problem.depth_tiles() * kTileElements * 2;
+    const std::int64_t bytes = problem.strips() * problem.layout.strip_bytes();
     const int launches = problem.rows >= 1024 || bytes > 500'000'000 ? 4 : 16;
     if (problem.epilogue != Epilogue::residual) problem.squares = reinterpret_cast<const float*>(floats_.get());
     const auto chain = [&] {

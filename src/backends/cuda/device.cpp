@@ -97,7 +97,10 @@ Ceilings CudaDevice::ceilings(DType dtype) {
 Buffer CudaDevice::allocate(std::int64_t bytes) {
   void* memory = nullptr;
   check(cudaMalloc(&memory, bytes), fmt::format("allocating {} bytes", bytes));
-  return {static_cast<std::byte*>(memory), cudaFree};
+  return {static_cast<std::byte*>(memory), [this](std::byte* block) {
+            const auto dependent = overflow_rows_.extract(block);
+            cudaFree(block);
+          }};
 }
 
 Buffer CudaDevice::allocate_staging(std::int64_t bytes) {
@@ -107,7 +110,11 @@ Buffer CudaDevice::allocate_staging(std::int64_t bytes) {
 }
 
 void CudaDevice::load(std::span<const PlacedConstant> constants, std::byte* base) {
-  load_constants(*this, constants, base);
+  overflow_rows_[base] = load_constants(*this, constants, base);
+}
+
+const std::uint8_t* CudaDevice::overflow_rows_of(const void* constant) const {
+  return reinterpret_cast<const std::uint8_t*>(overflow_rows_.lower_bound(constant)->second.get());
 }
 
 void CudaDevice::copy(void* target, const void* source, std::int64_t bytes) {

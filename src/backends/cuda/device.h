@@ -34,6 +34,8 @@ class CudaDevice final : public Device {
   void forget_recordings() override;
 
   Queue& queue() { return queue_; }
+  // The exponents of the OverflowRows that go with a loaded constant.
+  const std::uint8_t* overflow_rows_of(const void* constant) const;
 
  private:
   using Recording = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, decltype(&cudaGraphExecDestroy)>;
@@ -43,6 +45,8 @@ class CudaDevice final : public Device {
   DeviceInfo info_;
   Queue queue_;
   std::map<Sizes, Recording> recordings_;
+  // By the base of the constants that they were loaded with. They are freed with it.
+  std::map<const void*, Buffer, std::greater<>> overflow_rows_;
 };
 
 inline CudaDevice& device_of(const Call& call) { return static_cast<CudaDevice&>(call.device); }

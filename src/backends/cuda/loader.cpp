@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <utility>
 #include <vector>
 
 #include "backends/cuda/check.h"
 #include "backends/cuda/kernels/pack.h"
-#include "backends/cuda/tile/layout.h"
+#include "backends/cuda/packing.h"
 #include "core/host.h"
 
 namespace bolide::cuda {
@@ -39,23 +40,29 @@ std::vector<Piece> cut_into_pieces(std::span<const PlacedConstant> constants) {
   return pieces;
 }
 
-void send(const Piece& piece, Queue& queue, std::byte* pinned, std::byte* unpacked, std::byte* base) {
+struct Destination {
+  std::byte* base;
+  OverflowRows overflow;
+};
+
+void send(const Piece& piece, Queue& queue, std::byte* pinned, std::byte* unpacked, const Destination& destination) {
   const Weight& weight = piece.weight();
-  const bool packed = piece.placed->constant.packing == kStripPacking;
-  const std::int64_t columns = packed ? round_up(weight.columns(), kTile) : weight.columns();
-  std::byte* target = base + piece.placed->offset + piece.first_row * columns * size_of(weight.dtype());
+  const std::optional<WeightLayout> layout = layout_of(piece.placed->constant);
+  std::byte* start = destination.base + piece.placed->offset;
   weight.read(piece.first_row, piece.rows, pinned);
-  check(cudaMemcpyAsync(packed ? unpacked : target, pinned, piece.bytes(), cudaMemcpyHostToDevice, queue.stream()),
+  check(cudaMemcpyAsync(layout ? unpacked : start + piece.first_row * weight.row_bytes(), pinned, piece.bytes(),
+                        cudaMemcpyHostToDevice, queue.stream()),
         "loading weights");
-  if (!packed) return;
+  if (!layout) return;
+  const auto strip_at = [&](std::int64_t row) { return start + divide_up(row, kStripRows) * layout->strip_bytes(); };
   queue.fence();
-  launch_problem(queue, PackProblem{weight.dtype(), static_cast<int>(piece.rows), static_cast<int>(weight.columns()),
-                                    unpacked, target});
+  launch_problem(
+      queue, PackProblem{weight.dtype(), weight.format().value_or(Format{}), *layout, static_cast<int>(piece.rows),
+                         static_cast<int>(weight.columns()), unpacked, strip_at(piece.first_row),
+                         reinterpret_cast<float*>(strip_at(weight.rows())) + piece.first_row, destination.overflow});
 }
 
-}  // namespace
-
-void load_constants(Device& device, std::span<const PlacedConstant> constants, std::byte* base) {
+void send_all(Device& device, std::span<const PlacedConstant> constants, const Destination& destination) {
   const std::vector<Piece> pieces = cut_into_pieces(constants);
   if (pieces.empty()) return;
   const std::int64_t buffer_bytes = round_up(std::ranges::max(pieces, {}, &Piece::bytes).bytes(), 4096);
@@ -71,7 +78,7 @@ void load_constants(Device& device, std::span<const PlacedConstant> constants, s
         const int buffer = static_cast<int>(turn % kBuffersPerThread);
         const std::int64_t offset = (thread * kBuffersPerThread + buffer) * buffer_bytes;
         queues[buffer].synchronize();
-        send(pieces[index], queues[buffer], pinned.get() + offset, unpacked.get() + offset, base);
+        send(pieces[index], queues[buffer], pinned.get() + offset, unpacked.get() + offset, destination);
       }
       for (Queue& queue : queues) queue.synchronize();
     } catch (...) {
@@ -83,6 +90,28 @@ void load_constants(Device& device, std::span<const PlacedConstant> constants, s
   workers.reserve(threads);
   for (int thread = 0; thread < threads; ++thread) workers.push_back(std::async(std::launch::async, work, thread));
   for (std::future<void>& worker : workers) worker.get();
+}
+
+}  // namespace
+
+Buffer load_constants(Device& device, std::span<const PlacedConstant> constants, std::byte* base) {
+  constexpr std::uint32_t kUsualOverflowRows = 1 << 16;
+  const Buffer counter = device.allocate(sizeof(std::uint32_t));
+  auto* const count = reinterpret_cast<std::uint32_t*>(counter.get());
+  // Weights that need more room than usual are rare enough to be loaded twice.
+  for (std::uint32_t capacity = kUsualOverflowRows, needed = 0;; capacity = std::exchange(needed, 0)) {
+    Buffer exponents = device.allocate(std::int64_t{capacity} * kSlabColumns);
+    check(cudaMemset(count, 0, sizeof *count), "loading weights");
+    check(cudaDeviceSynchronize(), "loading weights");
+    send_all(device, constants, {base, {reinterpret_cast<std::uint8_t*>(exponents.get()), capacity, count}});
+    check(cudaMemcpy(&needed, count, sizeof needed, cudaMemcpyDeviceToHost), "loading weights");
+    if (needed <= capacity) return exponents;
+    if (needed > OverflowRows::kMost) {
+      fail(ErrorCode::unsupported,
+           "{} runs of weights do not fit 12 bits, and the limit is {}; turn weight packing off", needed,
+           OverflowRows::kMost);
+    }
+  }
 }
 
 }  // namespace bolide::cuda

@@ -8,6 +8,7 @@
 
 namespace bolide::cuda {
 
-void load_constants(Device& device, std::span<const PlacedConstant> constants, std::byte* base);
+// Returns the exponents of the 12-bit weights' OverflowRows.
+Buffer load_constants(Device& device, std::span<const PlacedConstant> constants, std::byte* base);
 
 }  // namespace bolide::cuda

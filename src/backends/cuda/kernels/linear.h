@@ -1,11 +1,11 @@
-// The matrix products behind Linear (see ops/linear.h), on packed weights (see tile/layout.h).
+// The matrix products behind Linear (see ops/linear.h), on packed weights (see tile/weight_layout.h).
 #pragma once
 
 #include <cuda.h>
 
 #include "backends/cuda/queue.h"
 #include "backends/cuda/tile/kv_cache.h"
-#include "backends/cuda/tile/layout.h"
+#include "backends/cuda/tile/weight_layout.h"
 #include "core/dtype.h"
 #include "ops/activation.h"
 
@@ -16,15 +16,22 @@ enum class Epilogue { plain, gate, residual, append };
 struct LinearProblem {
   BOLIDE_PORTABLE int strips() const { return divide_up(features, kStripRows); }
   BOLIDE_PORTABLE int tiles() const { return divide_up(strips(), kStripsPerTile); }
-  BOLIDE_PORTABLE int depth_tiles() const { return divide_up(depth, kTile); }
+  // In 16-bit units.
+  BOLIDE_PORTABLE int x_width() const { return multiplies_codes(layout.encoding) ? depth / 2 : depth; }
+  BOLIDE_PORTABLE const float* row_scales() const {
+    return reinterpret_cast<const float*>(static_cast<const char*>(weight) + strips() * layout.strip_bytes());
+  }
 
   DType dtype;
   int rows;
   int features;  // The weight's rows, before padding.
   int depth;
   Pairing pairing;
+  WeightLayout layout;
   const void* x;
   const void* weight;
+  const std::uint8_t* overflow;
+  const float* x_scales;
   const float* squares;
   float epsilon;
   const float* bias;
@@ -47,19 +54,20 @@ struct LinearProblem {
 
 // The wide kernel's block multiplies `groups` tiles of 64 features by `tokens` rows of x.
 struct LinearShape {
-  static constexpr int kMostStages = 8;
-
   // A small block leaves room on its multiprocessor for a block of the next kernel.
   BOLIDE_PORTABLE constexpr bool is_small() const { return tokens <= 64; }
-  // The tiles of depth in a stage. One thread cannot request 8 KB pieces fast enough.
-  BOLIDE_PORTABLE constexpr int depth_tiles() const { return tokens <= 32 ? 2 : 1; }
+  // The tiles of depth in a stage of x, or of unencoded weights. One thread cannot request 8 KB pieces fast enough.
+  BOLIDE_PORTABLE constexpr int x_tiles() const { return tokens <= 32 ? 2 : 1; }
   // The epilogue takes this many tokens at a time.
   BOLIDE_PORTABLE constexpr int chunk() const { return tokens <= 16 ? 16 : is_small() ? 32 : 64; }
-  BOLIDE_PORTABLE constexpr int stage_bytes() const { return (groups * kTile + tokens) * depth_tiles() * kTile * 2; }
-  BOLIDE_PORTABLE constexpr int fixed_bytes() const { return groups * chunk() * kTile * 4 + tokens * 4 + 256; }
-  BOLIDE_PORTABLE constexpr int stages() const {
-    const int fitting = ((is_small() ? 113 : 227) * 1024 - fixed_bytes()) / stage_bytes();
-    return fitting < kMostStages ? fitting : kMostStages;
+  BOLIDE_PORTABLE constexpr int x_stage_bytes() const { return x_tiles() * tokens * kTile * 2; }
+  BOLIDE_PORTABLE constexpr int fixed_bytes() const {
+    return round_up(groups * chunk() * kTile * 4 + tokens * 4 + 640, 1024);
+  }
+  constexpr int bytes_for_stages() const { return (is_small() ? 113 : 227) * 1024 - fixed_bytes(); }
+  // To keep the build short, scaled codes have only some of the shapes.
+  constexpr bool exists_for(Encoding encoding) const {
+    return !is_scaled(encoding) || tokens == 32 || tokens == 64 || (groups == 2 && tokens != 192);
   }
   bool operator==(const LinearShape&) const = default;
 
@@ -74,24 +82,31 @@ struct LinearTiling {
   int splits = 1;
   bool paired = false;  // Two blocks with different weights each load half of x for both.
   int blocks = 0;
-  int tune = 1;
 };
 
-// A box has at most 256 elements in a row, so the copy engine sees a patch as 64-bit words.
-inline constexpr int kPatchWords = kPatchElements / 4;
+struct LinearStages {
+  static constexpr int kMost = 16;
+
+  int x;
+  int weights;
+  int weight_bytes;  // Of one stage.
+  int weights_in_flight;
+};
 
 struct WideLinearParameters {
-  CUtensorMap weight;  // Boxes of one patch from each of a block's strips.
-  CUtensorMap x;       // Boxes of 64 columns by a block's tokens, or half of them if paired.
+  CUtensorMap
+      weight;     // Rows are halves of slabs. A box has a slab of each of a block's strips, or a half if unencoded.
+  CUtensorMap x;  // Boxes of 64 columns by a block's tokens, or half of them if paired.
   LinearProblem problem;
   LinearTiling tiling;
+  LinearStages stages;
 };
 
 // These two are for 16-bit types and a depth that is a multiple of 8.
 void launch_narrow_linear(Queue& queue, const LinearProblem& problem);
 void launch_wide_linear(Queue& queue, const WideLinearParameters& parameters);
 
-// For any type and depth, without tensor cores and without `squares`.
+// For any type and depth, without tensor cores, encoded weights or `squares`.
 void launch_plain_linear(Queue& queue, const LinearProblem& problem);
 
 }  // namespace bolide::cuda

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/linear.h"
+#include "backends/cuda/tile/kv_cache.cuh"
 #include "backends/cuda/tile/sync.cuh"
 
 namespace bolide::cuda {
@@ -40,8 +41,8 @@ BOLIDE_DEVICE int quad_of_row(int row) {
 template <Epilogue kKind>
 struct Features {
   BOLIDE_DEVICE Features(const LinearProblem& problem, int strip) {
-    low = kPairsFeatures<kKind> ? problem.pairing.first_feature(strip) + threadIdx.x % 2 * 4
-                                : strip * kStripRows + threadIdx.x % 2 * 8;
+    low = kPairsFeatures<kKind> ? problem.pairing.first_feature(strip) + this_thread() % 2 * 4
+                                : strip * kStripRows + this_thread() % 2 * 8;
     high = low + (kPairsFeatures<kKind> ? problem.pairing.span / 2 : 4);
     exist = low < problem.features;
     bias = load(problem.bias);
@@ -162,10 +163,12 @@ struct Finisher<T, Epilogue::append> : Features<Epilogue::append> {
     __builtin_assume(cache.head_size % kTile == 0 && dimension >= 0 && high > low);
     const bool is_query = low < query_width;
     const auto put = [&](int offset, float4 quad) {
-      const std::int64_t element = is_query
-                                       ? std::int64_t{token} * query_width + low + offset
-                                       : cache.element(max(operands.entry, 0), kv_head, is_value, dimension + offset);
-      if (wanted && operands.entry >= 0) store_quad<T>(is_query ? problem.y : cache.data, element, quad);
+      if (!wanted || operands.entry < 0) return;
+      if (!is_query && cache.storage == Storage::fp8)
+        return store_fp8_quad<T>(cache, operands.entry, kv_head, is_value, dimension + offset, quad);
+      const std::int64_t element = is_query ? std::int64_t{token} * query_width + low + offset
+                                            : cache.element(operands.entry, kv_head, is_value, dimension + offset);
+      store_quad<T>(is_query ? problem.y : cache.data, element, quad);
     };
     put(0, x.low * operands.cosine - x.high * operands.sine);
     put(high - low, x.high * operands.cosine + x.low * operands.sine);
@@ -222,8 +225,9 @@ template <Epilogue kEpilogue>
 struct EpilogueTag {
   static constexpr Epilogue kKind = kEpilogue;
 };
+#pragma nv_exec_check_disable
 template <class Use>
-void with_epilogue(Epilogue epilogue, Use use) {
+__host__ BOLIDE_DEVICE void with_epilogue(Epilogue epilogue, Use use) {
   switch (epilogue) {
     case Epilogue::plain: return use(EpilogueTag<Epilogue::plain>{});
     case Epilogue::gate: return use(EpilogueTag<Epilogue::gate>{});

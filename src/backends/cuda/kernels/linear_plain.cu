@@ -21,8 +21,8 @@ __global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_consta
   const Split split{parameters.splits, static_cast<int>(blockIdx.x % parameters.splits)};
   const int token_tiles = divide_up(problem.rows, kTokens), work = blockIdx.x / split.count;
   const int tile = work / token_tiles, first_token = work % token_tiles * kTokens;
-  const int first_depth = problem.depth_tiles() * split.rank / split.count;
-  const int end_depth = problem.depth_tiles() * (split.rank + 1) / split.count;
+  const int first_depth = divide_up(problem.depth, kTile) * split.rank / split.count;
+  const int end_depth = divide_up(problem.depth, kTile) * (split.rank + 1) / split.count;
   const int across = threadIdx.x % 16, down = threadIdx.x / 16, last_row = problem.strips() * kStripRows - 1;
 
   Quad<T> next_weights[kWeightQuads];
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_consta
 #pragma unroll
     for (int i = 0; i < kWeightQuads; ++i) {
       const int row = min(tile * kTile + down + 8 * i, last_row);
-      next_weights[i] = load_quad<T>(problem.weight, in_packed_weight(row, depth * kTile + across * 4, problem.depth));
+      next_weights[i] = load_quad<T>(problem.weight, problem.layout.element(row, depth * kTile + across * 4));
     }
   };
   const auto load_inputs = [&](int depth) {
@@ -89,7 +89,8 @@ __global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_consta
 void launch_plain_linear(Queue& queue, const LinearProblem& problem) {
   const std::int64_t work = std::int64_t{problem.tiles()} * divide_up(problem.rows, kTokens);
   int splits = 1;
-  while (splits < 8 && 2 * splits <= problem.depth_tiles() && work * splits < 2 * queue.multiprocessors()) splits *= 2;
+  while (splits < 8 && 2 * splits <= divide_up(problem.depth, kTile) && work * splits < 2 * queue.multiprocessors())
+    splits *= 2;
   with_float_type(problem.dtype, [&](auto type) {
     with_epilogue(problem.epilogue, [&](auto epilogue) {
       queue.launch(plain_linear<decltype(type), decltype(epilogue)::kKind>,

@@ -26,13 +26,14 @@ class TileEpilogue {
 
   // `staged` has room for kChunk x 64 sums.
   BOLIDE_DEVICE TileEpilogue(const LinearProblem& problem, int tile, Split split, float* staged)
-      : finisher_(problem, tile * kStripsPerTile + threadIdx.x % 8 / 2), split_(split), staged_(staged) {}
+      : finisher_(problem, tile * kStripsPerTile + thread_ % 8 / 2), split_(split), staged_(staged) {}
 
   // Starts the loads that the chunk at `first_token` needs. Tokens from `end_token` on are left out.
   BOLIDE_DEVICE void fetch(const LinearProblem& problem, int first_token, int end_token) {
+    thread_ = this_thread();
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      tokens_[pass].operands = finisher_.fetch(problem, min(first_token + token_in_chunk(pass), end_token - 1));
+      operands_[pass] = finisher_.fetch(problem, min(first_token + token_in_chunk(pass), end_token - 1));
     }
   }
 
@@ -41,19 +42,28 @@ class TileEpilogue {
   BOLIDE_DEVICE void finish_chunk(const LinearProblem& problem, int first_token, int end_token, const float* scales,
                                   Stage stage) {
     stage(staged_);
+    thread_ = this_thread();
     split_.count > 1 ? sync_cluster() : sync_warpgroup();
 #pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      auto& item = tokens_[pass];
-      const int index = token_in_chunk(pass);
-      item.token = first_token + index;
-      // Blocks that split the depth deal the tokens out by warps.
-      item.wanted = item.token < end_token && (split_.count == 1 || (index / 4 & split_.count - 1) == split_.rank);
-      item.scale = scales ? scales[index] : 1;
-      item.sums = split_.count == 1 ? read(staged_, index) : Octet{};
+    for (int first = 0; first < kPasses; first += kAtOnce) {
+      TokenSums<Finisher<T, kKind>> tokens[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int index = token_in_chunk(first + i), token = first_token + index;
+        // Blocks that split the depth deal the tokens out by warps.
+        auto& item = tokens[i];
+        item.token = token;
+        item.wanted = token < end_token && (split_.count == 1 || (index / 4 & (split_.count - 1)) == split_.rank);
+        item.scale = scales ? scales[index] : 1;
+        item.sums = split_.count == 1 ? read(staged_, index) : Octet{};
+        item.operands = operands_[first + i];
+      }
+#pragma unroll
+      for (auto& item : tokens) {
+        if (split_.count > 1 && item.wanted) item.sums = sum_of_splits(item.token - first_token);
+      }
+      finish(problem, finisher_, tokens);
     }
-    if (split_.count > 1) add_splits();
-    finish(problem, finisher_, tokens_);
     // Nobody still reads the staged sums, so they may be overwritten or the block may exit.
     split_.count > 1 ? meet_cluster() : sync_warpgroup();
   }
@@ -61,34 +71,34 @@ class TileEpilogue {
  private:
   static constexpr int kTokensPerPass = kTileThreads / 8;
   static constexpr int kPasses = kChunk / kTokensPerPass;
+  // More would not fit in the registers beside a wide tile's sums.
+  static constexpr int kAtOnce = kPasses < 2 ? 1 : 2;
 
   // Swizzled so that neither a product's fragments nor a token's quads meet in a bank.
   BOLIDE_DEVICE static int quad_at(int token, int thread, int quad) {
     return token * kTile + quad * 32 + (thread ^ quad ^ token / 2 % 4 * 2) * 4;
   }
-  BOLIDE_DEVICE static int token_in_chunk(int pass) { return pass * kTokensPerPass + threadIdx.x % kTileThreads / 8; }
+  BOLIDE_DEVICE int token_in_chunk(int pass) const { return pass * kTokensPerPass + thread_ % kTileThreads / 8; }
 
-  BOLIDE_DEVICE static Octet read(const float* staged, int token) {
-    return {load_quad<float>(staged, quad_at(token, threadIdx.x % 8, 0)).floats(),
-            load_quad<float>(staged, quad_at(token, threadIdx.x % 8, 1)).floats()};
+  BOLIDE_DEVICE Octet read(const float* staged, int token) const {
+    return {load_quad<float>(staged, quad_at(token, thread_ % 8, 0)).floats(),
+            load_quad<float>(staged, quad_at(token, thread_ % 8, 1)).floats()};
   }
 
   // Two blocks at a time, so that their loads overlap.
-  BOLIDE_DEVICE void add_splits() {
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      Octet& sums = tokens_[pass].sums;
+  BOLIDE_DEVICE Octet sum_of_splits(int token) const {
+    Octet sums{};
 #pragma unroll 1
-      for (int rank = 0; tokens_[pass].wanted && rank < split_.count; rank += 2) {
-        const Octet first = read(in_block(staged_, rank), token_in_chunk(pass)),
-                    second = read(in_block(staged_, rank + 1), token_in_chunk(pass));
-        sums = {sums.low + (first.low + second.low), sums.high + (first.high + second.high)};
-      }
+    for (int rank = 0; rank < split_.count; rank += 2) {
+      const Octet first = read(in_block(staged_, rank), token), second = read(in_block(staged_, rank + 1), token);
+      sums = {sums.low + (first.low + second.low), sums.high + (first.high + second.high)};
     }
+    return sums;
   }
 
+  unsigned thread_ = this_thread();
   Finisher<T, kKind> finisher_;
-  TokenSums<Finisher<T, kKind>> tokens_[kPasses];
+  typename Finisher<T, kKind>::Operands operands_[kPasses];
   Split split_;
   float* staged_;
 };

@@ -1,20 +1,20 @@
 // Linear on wgmma. Weights are the 64-row operand and tokens the N side, so one kernel spans 16 to 256 tokens a block.
-//
-// A stage holds one or two tiles of depth: for each, the patches of the block's strips; then the same for x.
+// Encoded weights are decoded from shared memory into registers; the others are read by the tensor cores as they lie.
 //   consumer groups   multiply and run the epilogue
 //   next warp         requests weights, even before the previous kernel has finished
 //   next warp         requests x
-//   last two warps    turn `squares` into each token's scale
+//   last two warps    find each token's scale
 // Blocks are persistent, except when they split the depth: then each has one piece of work.
+//
+// The epilogue is chosen at run time, and so is the type of unencoded weights, which keeps the number of kernels small.
 #pragma once
 
 #include "backends/cuda/kernels/linear_tile.cuh"
-#include "backends/cuda/tile/pipeline.cuh"
-#include "backends/cuda/tile/warpgroup_mma.cuh"
+#include "backends/cuda/kernels/linear_wide_product.cuh"
 
 namespace bolide::cuda {
 
-template <class T, int kTokens, int kGroups, Epilogue kKind>
+template <class T, class Decoder, int kTokens, int kGroups>
 class WideLinear {
  public:
   static constexpr LinearShape kShape{kTokens, kGroups};
@@ -22,23 +22,11 @@ class WideLinear {
   static constexpr int kThreads = (kGroups + 1) * 128;
 
   BOLIDE_DEVICE WideLinear(const WideLinearParameters& parameters, char* shared)
-      : weight_(parameters.weight),
-        x_(parameters.x),
+      : parameters_(parameters),
         problem_(parameters.problem),
         tiling_(parameters.tiling),
-        stages_(shared),
-        fixed_(*reinterpret_cast<Fixed*>(shared + kStages * kStageBytes)) {
-    const int cluster_size = is_paired() ? 2 : tiling_.splits;
-    rank_ = blockIdx.x % cluster_size;
-    first_work_ = blockIdx.x / cluster_size;
-    work_stride_ = gridDim.x / cluster_size;
-    token_tiles_ = divide_up(problem_.rows, kTokens);
-    weight_units_ = divide_up(problem_.tiles(), is_paired() ? 2 * kGroups : kGroups);
-    const int split = is_paired() ? 0 : rank_;
-    const int steps = divide_up(problem_.depth_tiles(), kDepth);
-    first_step_ = steps * split / tiling_.splits;
-    end_step_ = steps * (split + 1) / tiling_.splits;
-  }
+        fixed_(*reinterpret_cast<Fixed*>(shared)),
+        product_(parameters, shared + kShape.fixed_bytes(), fixed_.rings) {}
 
   BOLIDE_DEVICE void run() {
     const int warp = uniform_warp();
@@ -47,37 +35,34 @@ class WideLinear {
         fixed_.scales_ready.initialize(kScaleThreads);
         fixed_.scales_used.initialize(kGroups * 128);
       }
-      fixed_.ring.initialize(kGroups * 4 * (is_paired() ? 2 : 1));
+      fixed_.rings.weights.initialize(kGroups * 4);
+      fixed_.rings.x.initialize(kGroups * 4 * (is_paired() ? 2 : 1));
     }
     is_paired() ? sync_cluster() : __syncthreads();
     let_next_kernel_start();
 
     if (warp < kGroups * 4) {
-      if constexpr (kGroups > 1) grow_registers<224>();
+      if constexpr (kGroups > 1) grow_registers<232>();
       consume(warp / 4);
     } else {
-      if constexpr (kGroups > 1) shrink_registers<56>();
+      if constexpr (kGroups > 1) shrink_registers<40>();
       if (threadIdx.x == kGroups * 128) request_weights();
       if (threadIdx.x == kGroups * 128 + 32) request_x();
-      if (warp > kGroups * 4 + 1 && problem_.squares) compute_scales();
+      if (warp > kGroups * 4 + 1) find_scales();
     }
   }
 
  private:
   static constexpr int kChunk = kShape.chunk();
-  static constexpr int kDepth = kShape.depth_tiles();
-  static constexpr int kStageBytes = kShape.stage_bytes();
-  static constexpr int kStages = kShape.stages();
+  static constexpr int kXTiles = kShape.x_tiles();
   static constexpr int kScaleThreads = 64;
   // Work goes through all weights for this many token tiles, which stay in L2, before it moves on to the next.
   static constexpr int kBand = 8;
 
-  using Finish = TileEpilogue<T, kKind, kChunk>;
-
   struct Fixed {
     float staged[kGroups][kChunk * kTile];
-    float scales[kTokens < kChunk ? kChunk : kTokens];
-    Ring<kStages> ring;
+    float scales[kTokens];
+    WideRings rings;
     Barrier scales_ready, scales_used;
   };
   static_assert(sizeof(Fixed) <= kShape.fixed_bytes());
@@ -87,199 +72,175 @@ class WideLinear {
     int first_token;
   };
 
-  BOLIDE_DEVICE static constexpr int x_in_stage(int tile) {
-    return kGroups * kDepth * kTileElements + tile * kTokens * kTile;
-  }
-  BOLIDE_DEVICE T* stage_at(int stage) const { return reinterpret_cast<T*>(stages_ + stage * kStageBytes); }
   BOLIDE_DEVICE bool is_paired() const { return kGroups > 1 && tiling_.paired; }
+  BOLIDE_DEVICE bool has_scales() const { return problem_.squares || problem_.x_scales; }
+  BOLIDE_DEVICE static int rank() { return __clusterRelativeBlockRank(); }
+  // Where this block's part of the depth begins, or with 1, ends.
+  BOLIDE_DEVICE int slab_bound(int end) const {
+    return problem_.layout.slabs * ((is_paired() ? 0 : rank()) + end) / tiling_.splits;
+  }
 
   template <class Visit>
   BOLIDE_DEVICE void for_each_work(Visit visit) const {
-    for (int index = first_work_; index < weight_units_ * token_tiles_; index += work_stride_) {
+    const int token_tiles = divide_up(problem_.rows, kTokens),
+              units = divide_up(divide_up(problem_.tiles(), kGroups), is_paired() ? 2 : 1);
+    for (int index = __clusterIdx().x; index < units * token_tiles; index += __clusterGridDimInClusters().x) {
       int unit = index, token_tile = 0;
-      if (token_tiles_ > 1) {
-        const int band_start = index / (kBand * weight_units_) * kBand, within = index - band_start * weight_units_;
-        const int band = min(kBand, token_tiles_ - band_start);
+      if (token_tiles > 1) {
+        const int band_start = index / (kBand * units) * kBand, within = index - band_start * units;
+        const int band = min(kBand, token_tiles - band_start);
         unit = within / band;
         token_tile = band_start + within % band;
       }
-      visit(Work{(is_paired() ? 2 * unit + rank_ : unit) * kGroups, token_tile * kTokens});
+      visit(Work{(is_paired() ? 2 * unit + rank() : unit) * kGroups, token_tile * kTokens});
     }
   }
 
-  // Calls request(work, step, stage) for each stage as soon as it is free.
+  // Calls request(work, tile of depth, stage) for each stage as soon as it is free.
   template <class Request>
-  BOLIDE_DEVICE void fill_stages(Request request) {
+  BOLIDE_DEVICE void fill_stages(Ring<LinearStages::kMost>& ring, int stages, int tiles_per_stage, Request request) {
+    const int first = 2 * slab_bound(0), end = 2 * slab_bound(1);
     Cursor cursor;
     for_each_work([&](Work work) {
-      for (int step = first_step_; step < end_step_; ++step, cursor.advance(kStages)) {
-        fixed_.ring.wait_until_empty(cursor);
-        request(work, step, cursor.stage);
+      for (int tile = first; tile < end; tile += tiles_per_stage, cursor.advance(stages)) {
+        ring.wait_until_empty(cursor);
+        request(work, tile, cursor.stage);
       }
     });
   }
 
   BOLIDE_DEVICE void request_weights() {
-    // Requests beyond these would only queue in the memory system, where they make the multiprocessors' shares uneven.
-    constexpr int kMostInFlight = kDepth > 1 ? 3 : kStages;
-    const std::uint64_t policy = cache_policy(/*read_once=*/token_tiles_ == 1);
+    const LinearStages& stages = parameters_.stages;
+    auto& ring = fixed_.rings.weights;
+    constexpr bool kDecodes = is_decoded(Decoder::kEncoding);
+    const std::uint64_t policy = cache_policy(/*read_once=*/problem_.rows <= kTokens);
     Cursor oldest;
     int requested = 0;
-    fill_stages([&](Work work, int step, int stage) {
-      if (kMostInFlight < kStages && ++requested > kMostInFlight) {
-        if (requested > kStages) fixed_.ring.wait_until_full(oldest);
-        oldest.advance(kStages);
+    fill_stages(ring, stages.weights, kDecodes ? 2 : kXTiles, [&](Work work, int tile, int stage) {
+      if (stages.weights_in_flight < stages.weights && ++requested > stages.weights_in_flight) {
+        if (requested > stages.weights) ring.wait_until_full(oldest);
+        oldest.advance(stages.weights);
       }
-      Barrier& full = fixed_.ring.full[stage];
-      full.arrive_expecting(kStageBytes);
-#pragma unroll
-      for (int i = 0; i < kDepth; ++i) {
-        copy_box_3d(stage_at(stage) + i * kGroups * kTileElements, &weight_, (step * kDepth + i) * tiling_.tune,
-                    work.first_tile * kStripsPerTile, full, policy);
+      ring.full[stage].arrive_expecting(stages.weight_bytes);
+      for (int i = 0; i < (kDecodes ? 1 : kXTiles); ++i) {
+        copy_box_3d(product_.weight_stage(stage) + i * kGroups * kTileElements * sizeof(T), &parameters_.weight,
+                    tile + i, work.first_tile * kStripsPerTile, ring.full[stage], policy);
       }
     });
   }
 
   BOLIDE_DEVICE void request_x() {
-    prefetch_tensor_map(&x_);
+    prefetch_tensor_map(&parameters_.x);
     wait_for_inputs();
-    fill_stages([&](Work work, int step, int stage) {
-      Barrier& full = fixed_.ring.full[stage];
+    fill_stages(fixed_.rings.x, parameters_.stages.x, kXTiles, [&](Work work, int tile, int stage) {
+      Barrier& full = fixed_.rings.x.full[stage];
+      full.arrive_expecting(kShape.x_stage_bytes());
 #pragma unroll
-      for (int i = 0; i < kDepth; ++i) {
-        T* x = stage_at(stage) + x_in_stage(i);
-        const int column = (step * kDepth + i) * kTile;
+      for (int i = 0; i < kXTiles; ++i) {
+        T* x = product_.x_stage(stage) + i * kTokens * kTile;
         if (is_paired()) {
-          const int own = rank_ * kTokens / 2;
-          copy_box_to_pair(x + own * kTile, &x_, column, work.first_token + own, full);
+          const int own = rank() * kTokens / 2;
+          copy_box_to_pair(x + own * kTile, &parameters_.x, (tile + i) * kTile, work.first_token + own, full);
         } else {
-          copy_box(x, &x_, column, work.first_token, full, cache_policy(/*read_once=*/false));
+          copy_box(x, &parameters_.x, (tile + i) * kTile, work.first_token, full);
         }
       }
     });
   }
 
   // A few lanes share each four tokens.
-  BOLIDE_DEVICE void compute_scales() {
-    constexpr int kLanes = kTokens > 128 ? 1 : 4 * kScaleThreads / kTokens, kAtOnce = 4;
-    const int thread = threadIdx.x - (kThreads - kScaleThreads), token = thread / kLanes * 4,
-              parts = problem_.depth_tiles();
+  BOLIDE_DEVICE float4 scales_from_squares(int token, bool exists) const {
+    constexpr int kAtOnce = 4;
     const Squares layout{problem_.rows, problem_.depth};
     __builtin_assume(!layout.are_per_strip());
+    const int parts = exists ? divide_up(problem_.depth, kTile) : 0;
+    float4 sum{};
+    for (int first = threadIdx.x % kScaleLanes; first < parts; first += kAtOnce * kScaleLanes) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int part = first + i * kScaleLanes;
+        sum = sum +
+              (part < parts ? load_quad<float>(problem_.squares, layout.at(token, part * kTile)).floats() : float4{});
+      }
+    }
+    const auto scale = [&](float own) {
+      return rsqrtf(sum_lanes<1, kScaleLanes>(own) / problem_.depth + problem_.epsilon);
+    };
+    return {scale(sum.x), scale(sum.y), scale(sum.z), scale(sum.w)};
+  }
+
+  BOLIDE_DEVICE void find_scales() {
+    const int thread = threadIdx.x - (kThreads - kScaleThreads), token = thread / kScaleLanes * 4;
+    // The epilogue's constants would otherwise come from far away, just when nothing can hide it.
+    for (int feature = (blockIdx.x * kScaleThreads + thread) * 8; feature < problem_.features;
+         feature += gridDim.x * kScaleThreads * 8) {
+      if (problem_.bias) prefetch(problem_.bias + feature);
+      if (problem_.next_gain) prefetch(problem_.next_gain + feature);
+    }
+    if (!has_scales()) return;
     int parity = 1, done_token = -1;
     wait_for_inputs();
     for_each_work([&](Work work) {
-      const bool is_new = work.first_token != done_token,
-                 exists = token < kTokens && work.first_token + token < problem_.rows;
+      const bool wanted = work.first_token != done_token && token < kTokens && work.first_token + token < problem_.rows;
       done_token = work.first_token;
-      float4 sum{};
-      for (int first = thread % kLanes; is_new && exists && first < parts; first += kAtOnce * kLanes) {
-#pragma unroll
-        for (int i = 0; i < kAtOnce; ++i) {
-          const int part = first + i * kLanes;
-          sum = sum + (part < parts
-                           ? load_quad<float>(problem_.squares, layout.at(done_token + token, part * kTile)).floats()
-                           : float4{});
-        }
-      }
-      const auto scale = [&](float own) {
-        return rsqrtf(sum_lanes<1, kLanes>(own) / problem_.depth + problem_.epsilon);
-      };
-      sum = {scale(sum.x), scale(sum.y), scale(sum.z), scale(sum.w)};
+      const float4 scales = problem_.squares
+                                ? scales_from_squares(done_token + token, wanted)
+                                : load_quad<float>(problem_.x_scales, wanted ? done_token + token : 0).floats();
       fixed_.scales_used.wait(parity);
       parity ^= 1;
-      if (is_new && exists && thread % kLanes == 0) store_quad<float>(fixed_.scales, token, sum);
+      if (wanted && thread % kScaleLanes == 0) store_quad<float>(fixed_.scales, token, scales);
       fixed_.scales_ready.arrive();
     });
   }
 
-  BOLIDE_DEVICE void release(int stage) {
-    const int lane = threadIdx.x % 32;
-    if (!is_paired()) {
-      if (lane == 0) fixed_.ring.empty[stage].arrive();
-    } else if (lane < 2) {
-      fixed_.ring.empty[stage].arrive_in_block(lane);
-    }
-  }
-
-  BOLIDE_DEVICE void accumulate(float (&sums)[kTokens / 2], int group, Cursor& cursor) {
-    int previous = -1;
-    for (int step = first_step_; step < end_step_; ++step, cursor.advance(kStages)) {
-      const auto weights = TileDescriptor::of_patches(stage_at(cursor.stage) + group * kTileElements);
-      const auto x = TileDescriptor::of_tiles(stage_at(cursor.stage));
-      fixed_.ring.wait_until_full(cursor);
-      begin_products();
-#pragma unroll
-      for (int i = 0; i < kDepth * 4; ++i) {
-        multiply<T>(sums, weights + (i / 4 * kGroups * kTileElements + in_patch(0, i % 4 * 16)),
-                    x + (x_in_stage(i / 4) + i % 4 * 16), previous >= 0 || i > 0);
-      }
-      commit_products();
-      wait_for_products<1>();
-      if (previous >= 0) release(previous);
-      previous = cursor.stage;
-    }
-    wait_for_products<0>();
-    pin(sums);
-    release(previous);
-  }
-
   // Registers cannot be indexed at run time, hence the search for the chunk.
+  template <class Finish>
   BOLIDE_DEVICE static void stage_chunk(const float (&sums)[kTokens / 2], int chunk, float* staged) {
-    const int lane = threadIdx.x % 32, feature = threadIdx.x / 32 % 4 * 16 + lane / 4;
-    constexpr int kPerChunk = (kTokens < kChunk ? kTokens : kChunk) / 2;
+    const unsigned thread = this_thread();
+    const int lane = thread % 32, row = thread / 32 % 4 * kStripRows + lane / 4;
 #pragma unroll
-    for (int candidate = 0; candidate * kChunk < kTokens; ++candidate) {
+    for (int candidate = 0; candidate < kTokens / kChunk; ++candidate) {
       if (candidate != chunk) continue;
 #pragma unroll
-      for (int i = 0; i < kPerChunk; ++i) {
-        staged[Finish::staged_at(lane % 4 * 2, feature + i % 4 / 2 * 8) + (i / 4 * 8 + i % 2) * kTile] =
-            sums[candidate * kPerChunk + i];
+      for (int i = 0; i < kChunk / 2; ++i) {
+        staged[Finish::staged_at(lane % 4 * 2, row + i % 4 / 2 * 8) + (i / 4 * 8 + i % 2) * kTile] =
+            sums[candidate * kChunk / 2 + i];
       }
     }
   }
 
   BOLIDE_DEVICE void consume(int group) {
-    const Split split{tiling_.splits, rank_};
-    Cursor cursor;
     int scales_parity = 0;
     for_each_work([&](Work work) {
-      const int end_token = min(work.first_token + kTokens, problem_.rows);
-      const auto start = [&] {
-        Finish epilogue(problem_, work.first_tile + group, split, fixed_.staged[group]);
-        wait_for_inputs();
-        epilogue.fetch(problem_, work.first_token, end_token);
-        return epilogue;
-      };
       float sums[kTokens / 2];
-      // With few tokens the epilogue's loads would be much of the kernel's time, and there are registers to hold them.
-      Finish epilogue = [&] {
-        if constexpr (kTokens > 32) accumulate(sums, group, cursor);
-        return start();
-      }();
-      if constexpr (kTokens <= 32) accumulate(sums, group, cursor);
-
-      if (problem_.squares) fixed_.scales_ready.wait(scales_parity);
+      product_.accumulate(sums, (work.first_tile + group) * kStripsPerTile, slab_bound(1) - slab_bound(0));
+      wait_for_inputs();
+      if (has_scales()) fixed_.scales_ready.wait(scales_parity);
+      with_epilogue(problem_.epilogue, [&](auto kind) {
+        using Finish = TileEpilogue<T, decltype(kind)::kKind, kChunk>;
+        Finish epilogue(problem_, work.first_tile + group, {tiling_.splits, rank()}, fixed_.staged[group]);
+        const int end_token = min(work.first_token + kTokens, problem_.rows);
 #pragma unroll 1
-      for (int chunk = 0, token = work.first_token; token < end_token; ++chunk, token += kChunk) {
-        if (chunk > 0) epilogue.fetch(problem_, token, end_token);
-        epilogue.finish_chunk(problem_, token, end_token, problem_.squares ? fixed_.scales + chunk * kChunk : nullptr,
-                              [&](float* staged) { stage_chunk(sums, chunk, staged); });
-      }
-      if (problem_.squares) fixed_.scales_used.arrive();
+        for (int chunk = 0, token = work.first_token; token < end_token; ++chunk, token += kChunk) {
+          epilogue.fetch(problem_, token, end_token);
+          epilogue.finish_chunk(problem_, token, end_token, has_scales() ? fixed_.scales + chunk * kChunk : nullptr,
+                                [&](float* staged) { stage_chunk<Finish>(sums, chunk, staged); });
+        }
+      });
+      if (has_scales()) fixed_.scales_used.arrive();
       scales_parity ^= 1;
     });
     // The other block may still be releasing this one's stages.
     if (is_paired()) meet_cluster();
   }
 
-  const CUtensorMap& weight_;
-  const CUtensorMap& x_;
+  static constexpr int kScaleLanes = kTokens > 128 ? 1 : 4 * kScaleThreads / kTokens;
+
+  const WideLinearParameters& parameters_;
   const LinearProblem& problem_;
   const LinearTiling& tiling_;
-  char* stages_;
   Fixed& fixed_;
-  int rank_, first_work_, work_stride_, token_tiles_, weight_units_, first_step_, end_step_;
+  WideProduct<T, Decoder, kTokens, kGroups> product_;
 };
 
 template <class Linear>
@@ -294,18 +255,21 @@ void launch_wide_linear_of(Queue& queue, const WideLinearParameters& parameters)
   constexpr LinearShape kShape = kLinearShapes[kIndex];
   const LinearTiling& tiling = parameters.tiling;
   if constexpr (kIndex + 1 < sizeof(kLinearShapes) / sizeof(LinearShape)) {
-    if (tiling.shape != kShape) {
-      return launch_wide_linear_of<T, kIndex + 1>(queue, parameters);
-    }
+    if (tiling.shape != kShape) return launch_wide_linear_of<T, kIndex + 1>(queue, parameters);
   }
-  with_epilogue(parameters.problem.epilogue, [&](auto epilogue) {
-    using Linear = WideLinear<T, kShape.tokens, kShape.groups, decltype(epilogue)::kKind>;
-    queue.launch(wide_linear<Linear>,
-                 {.blocks = tiling.blocks,
-                  .threads = Linear::kThreads,
-                  .shared_bytes = kShape.stages() * kShape.stage_bytes() + kShape.fixed_bytes(),
-                  .cluster = tiling.paired ? 2 : tiling.splits},
-                 parameters);
+  const LinearStages& stages = parameters.stages;
+  with_decoder<T>(parameters.problem.layout.encoding, [&]<class Decoder>(Decoder) {
+    if constexpr (kLinearShapes[kIndex].exists_for(Decoder::kEncoding)) {
+      using Shared = std::conditional_t<is_decoded(Decoder::kEncoding), Decoder, Unencoded<Encoding::none>>;
+      using Linear = WideLinear<T, Shared, kShape.tokens, kShape.groups>;
+      queue.launch(wide_linear<Linear>,
+                   {.blocks = tiling.blocks,
+                    .threads = Linear::kThreads,
+                    .shared_bytes =
+                        kShape.fixed_bytes() + stages.x * kShape.x_stage_bytes() + stages.weights * stages.weight_bytes,
+                    .cluster = tiling.paired ? 2 : tiling.splits},
+                   parameters);
+    }
   });
 }
 

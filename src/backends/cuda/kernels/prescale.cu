@@ -1,6 +1,7 @@
 // Prescale, with 16 lanes for each 64 columns.
 #include "backends/cuda/kernels/rows.h"
 #include "backends/cuda/tile/sync.cuh"
+#include "backends/cuda/tile/weight_layout.h"
 
 namespace bolide::cuda {
 namespace {
@@ -30,8 +31,10 @@ __global__ void prescale(const PrescaleProblem problem) {
 
 void launch_problem(Queue& queue, const PrescaleProblem& problem) {
   const std::int64_t quads = std::int64_t{problem.rows} * round_up(problem.width, kTile) / 4;
-  queue.launch(prescale<Bfloat16>, {.blocks = divide_up(quads, kPrescaleThreads), .threads = kPrescaleThreads},
-               problem);
+  with_float_type(problem.dtype, [&](auto type) {
+    queue.launch(prescale<decltype(type)>, {.blocks = divide_up(quads, kPrescaleThreads), .threads = kPrescaleThreads},
+                 problem);
+  });
 }
 
 }  // namespace bolide::cuda

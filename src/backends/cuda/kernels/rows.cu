@@ -40,23 +40,6 @@ __global__ void rotations(const RotationsProblem problem) {
   out[problem.pairs] = sine * problem.scaling.amplitude;
 }
 
-template <class T>
-__global__ void embed(const EmbedProblem problem) {
-  begin_kernel();
-  const int index = problem.indexes[blockIdx.x];
-  const T* __restrict__ table = static_cast<const T*>(problem.packed_table);
-  T* __restrict__ out = static_cast<T*>(problem.out) + std::int64_t{blockIdx.x} * problem.width;
-  if (problem.width % 4 == 0) {
-    for (int column = 4 * threadIdx.x; column < problem.width; column += 4 * blockDim.x) {
-      *reinterpret_cast<Quad<T>*>(out + column) = load_quad<T>(table, in_packed_weight(index, column, problem.width));
-    }
-  } else {
-    for (int column = threadIdx.x; column < problem.width; column += blockDim.x) {
-      out[column] = table[in_packed_weight(index, column, problem.width)];
-    }
-  }
-}
-
 // Rows are copied in the widest units that divide them.
 template <class Unit>
 __global__ void select_outputs(const SelectProblem problem) {
@@ -90,12 +73,6 @@ void launch_problem(Queue& queue, const ExpandProblem& problem) {
 
 void launch_problem(Queue& queue, const RotationsProblem& problem) {
   queue.launch(rotations, one_thread_each(std::int64_t{problem.rows} * problem.pairs), problem);
-}
-
-void launch_problem(Queue& queue, const EmbedProblem& problem) {
-  with_float_type(problem.dtype, [&](auto type) {
-    queue.launch(embed<decltype(type)>, one_block_each(problem.rows, problem.width), problem);
-  });
 }
 
 void launch_problem(Queue& queue, const SelectProblem& problem) {

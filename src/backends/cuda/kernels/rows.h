@@ -30,15 +30,6 @@ struct RotationsProblem {
   float* out;
 };
 
-struct EmbedProblem {
-  DType dtype;
-  int rows;
-  int width;
-  const std::int32_t* indexes;
-  const void* packed_table;
-  void* out;
-};
-
 struct SelectProblem {
   DType dtype;
   int outputs;
@@ -87,8 +78,9 @@ struct PermuteProblem {
   void* out;
 };
 
-// In bfloat16. The width is a multiple of 4.
+// The width is a multiple of 4.
 struct PrescaleProblem {
+  DType dtype;
   int rows;
   int width;
   const void* x;
@@ -126,7 +118,7 @@ struct SampleProblem {
 
 void launch_problem(Queue& queue, const ExpandProblem& problem);
 void launch_problem(Queue& queue, const RotationsProblem& problem);
-void launch_problem(Queue& queue, const EmbedProblem& problem);
+
 void launch_problem(Queue& queue, const SelectProblem& problem);
 void launch_problem(Queue& queue, const PointwiseProblem& problem);
 void launch_problem(Queue& queue, const NormProblem& problem);

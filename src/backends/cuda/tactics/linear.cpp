@@ -1,11 +1,16 @@
 // Tactics for Linear.
 #include "ops/linear.h"
 
+#include "backends/cuda/packing.h"
 #include "backends/cuda/tactics/linear_tiling.h"
 #include "backends/cuda/tactics/tactics.h"
 
 namespace bolide::cuda {
 namespace {
+
+const Weight& weight_of(const Graph& graph, const Node& node) {
+  return *graph.value(node.input(Linear::weight)).weight;
+}
 
 Epilogue epilogue_of(const Node& node) {
   const Linear& op = *node.as<Linear>();
@@ -16,10 +21,12 @@ Epilogue epilogue_of(const Node& node) {
 
 bool epilogue_fits(const Graph& graph, const Node& node) {
   const Linear& op = *node.as<Linear>();
-  const DType dtype = graph.type(node.input(Linear::x)).dtype;
-  if (graph.type(node.input(Linear::weight)).dtype != dtype) return false;
+  const DType dtype = weight_of(graph, node).dtype();
+  if (!node.has_input(Linear::x_scales) && graph.type(node.input(Linear::x)).dtype != dtype) return false;
   if (epilogue_of(node) == Epilogue::plain) return op.result == dtype || op.result == DType::f32;
-  if (op.append && (op.append->dtype != dtype || op.append->shape.head_size % kTile != 0)) return false;
+  if (op.append && (op.append->dtype != dtype || (op.append->coding && op.append->coding->code != Code::fp8) ||
+                    op.append->shape.head_size % kTile != 0))
+    return false;
   return op.result == dtype && graph.type(node.outputs.front()).width() % 8 == 0 &&
          (!op.gated || op.activation != Activation::none);
 }
@@ -36,29 +43,34 @@ WeightPtr with_pairs_in_one_strip(const WeightPtr& weight, Pairing pairing) {
 
 class LinearKernel : public Kernel {
  public:
-  LinearKernel(const Graph& graph, const Node& node)
+  LinearKernel(const Graph& graph, const Node& node, Encoding encoding)
       : op_(*node.as<Linear>()),
         input_(graph.type(node.input(Linear::x))),
         epilogue_(epilogue_of(node)),
-        features_(static_cast<int>(graph.value(node.input(Linear::weight)).weight->rows())),
+        dtype_(weight_of(graph, node).dtype()),
+        features_(static_cast<int>(weight_of(graph, node).rows())),
+        layout_(layout_of(weight_of(graph, node), encoding)),
         pairing_{op_.append  ? op_.append->shape.head_size
                  : op_.gated ? features_
                              : kStripRows} {}
 
   Constant constant(std::size_t input, const WeightPtr& weight) const override {
-    return input == Linear::weight ? in_strips(with_pairs_in_one_strip(weight, pairing_))
+    return input == Linear::weight ? in_strips(with_pairs_in_one_strip(weight, pairing_), layout_.encoding)
                                    : Kernel::constant(input, weight);
   }
 
  protected:
   LinearProblem problem_of(const Call& call) const {
-    return {.dtype = input_.dtype,
+    return {.dtype = dtype_,
             .rows = rows_of(input_, call),
             .features = features_,
             .depth = width_of(input_),
             .pairing = pairing_,
+            .layout = layout_,
             .x = call.input(Linear::x),
             .weight = call.input(Linear::weight),
+            .overflow = device_of(call).overflow_rows_of(call.input(Linear::weight)),
+            .x_scales = call.input<float>(Linear::x_scales),
             .squares = call.input<float>(Linear::squares),
             .epsilon = op_.epsilon,
             .bias = call.input<float>(Linear::bias),
@@ -79,7 +91,9 @@ class LinearKernel : public Kernel {
   Linear op_;
   Type input_;
   Epilogue epilogue_;
+  DType dtype_;
   int features_;
+  WeightLayout layout_;
   Pairing pairing_;
 };
 
@@ -106,14 +120,22 @@ class PlainLinearKernel final : public LinearKernel {
 
 KernelPtr make_tensor_core_linear(const Graph& graph, const Node& node) {
   if (!node.as<Linear>() || !epilogue_fits(graph, node)) return nullptr;
+  const Linear& op = *node.as<Linear>();
+  const Weight& weight = weight_of(graph, node);
+  // Only bfloat16 has the range to hold a row that has not been normalized yet, times its gain.
+  if (node.has_input(Linear::squares) && weight.dtype() != DType::bf16) return nullptr;
+  const auto encoding =
+      node.has_input(Linear::x_scales) ? encoding_for_codes(weight, op.x_code) : encoding_for(weight, op.twelve_bits);
   // Rows of x are read in 16-byte units.
-  const Type& x = graph.type(node.input(Linear::x));
-  return size_of(x.dtype) == 2 && x.width() % 8 == 0 ? std::make_unique<TensorCoreLinearKernel>(graph, node) : nullptr;
+  if (!encoding || size_of(weight.dtype()) != 2 || weight.columns() % 8 != 0) return nullptr;
+  return std::make_unique<TensorCoreLinearKernel>(graph, node, *encoding);
 }
 
 KernelPtr make_plain_linear(const Graph& graph, const Node& node) {
-  if (!node.as<Linear>() || !epilogue_fits(graph, node) || node.has_input(Linear::squares)) return nullptr;
-  return std::make_unique<PlainLinearKernel>(graph, node);
+  if (!node.as<Linear>() || !epilogue_fits(graph, node) || node.has_input(Linear::squares) ||
+      node.has_input(Linear::x_scales))
+    return nullptr;
+  return std::make_unique<PlainLinearKernel>(graph, node, Encoding::none);
 }
 
 }  // namespace bolide::cuda

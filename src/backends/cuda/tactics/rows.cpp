@@ -1,6 +1,8 @@
 // Tactics for the ops that work row by row.
 #include "backends/cuda/kernels/rows.h"
 
+#include "backends/cuda/kernels/pack.h"
+#include "backends/cuda/packing.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "ops/norm.h"
 #include "ops/pointwise.h"
@@ -13,17 +15,24 @@ namespace {
 // The table is packed as a Linear's weight is, so a tied head shares it.
 class EmbedKernel final : public Kernel {
  public:
-  explicit EmbedKernel(Type result) : result_(std::move(result)) {}
+  EmbedKernel(const Embed& op, const Weight& table)
+      : dtype_(op.result),
+        width_(static_cast<int>(table.columns())),
+        layout_(layout_of(table, encoding_for(table, op.twelve_bits))) {}
 
-  Constant constant(std::size_t, const WeightPtr& weight) const override { return in_strips(weight); }
+  Constant constant(std::size_t, const WeightPtr& weight) const override { return in_strips(weight, layout_.encoding); }
   void launch(const Call& call) const override {
-    launch_problem(device_of(call).queue(),
-                   EmbedProblem{result_.dtype, call.sizes.rows, width_of(result_),
-                                call.input<std::int32_t>(Embed::indexes), call.input(Embed::table), call.output()});
+    CudaDevice& device = device_of(call);
+    const void* table = call.input(Embed::table);
+    launch_problem(device.queue(),
+                   EmbedProblem{dtype_, layout_, call.sizes.rows, width_, call.input<std::int32_t>(Embed::indexes),
+                                table, device.overflow_rows_of(table), call.output()});
   }
 
  private:
-  Type result_;
+  DType dtype_;
+  int width_;
+  WeightLayout layout_;
 };
 
 }  // namespace
@@ -50,7 +59,7 @@ KernelPtr make_rotations(const Graph& graph, const Node& node) {
 
 KernelPtr make_embed(const Graph& graph, const Node& node) {
   if (!node.as<Embed>() || node.as<Embed>()->result != graph.type(node.input(Embed::table)).dtype) return nullptr;
-  return std::make_unique<EmbedKernel>(graph.type(node.outputs.front()));
+  return std::make_unique<EmbedKernel>(*node.as<Embed>(), *graph.value(node.input(Embed::table)).weight);
 }
 
 KernelPtr make_select_outputs(const Graph& graph, const Node& node) {
@@ -87,16 +96,19 @@ KernelPtr make_norm(const Graph& graph, const Node& node) {
   });
 }
 
-// Only bfloat16 has the range to hold a row that has not been normalized yet, times its gain.
 KernelPtr make_prescale(const Graph& graph, const Node& node) {
   if (!node.as<Prescale>()) return nullptr;
   const Type& type = graph.type(node.input(Prescale::x));
-  if (type.dtype != DType::bf16 || type.width() % 4 != 0) return nullptr;
+  if (type.width() % 4 != 0) return nullptr;
   static_assert(Prescale::kColumns == kStripRows);
   return kernel_of([type](const Call& call) {
-    return PrescaleProblem{rows_of(type, call),           width_of(type),
-                           call.input(Prescale::x),       call.input<float>(Prescale::gain),
-                           call.output(Prescale::scaled), call.output<float>(Prescale::squares)};
+    return PrescaleProblem{type.dtype,
+                           rows_of(type, call),
+                           width_of(type),
+                           call.input(Prescale::x),
+                           call.input<float>(Prescale::gain),
+                           call.output(Prescale::scaled),
+                           call.output<float>(Prescale::squares)};
   });
 }
 

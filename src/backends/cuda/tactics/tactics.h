@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "backends/cuda/device.h"
-#include "backends/cuda/kernels/pack.h"
+
 #include "backends/cuda/tile/kv_cache.h"
 #include "backends/cuda/tile/layout.h"
 #include "ops/attention.h"
@@ -32,12 +32,6 @@ KernelPtr make_round(const Graph& graph, const Node& node);
 KernelPtr make_quantize(const Graph& graph, const Node& node);
 KernelPtr make_permute_columns(const Graph& graph, const Node& node);
 KernelPtr make_sample(const Graph& graph, const Node& node);
-
-inline Constant in_strips(WeightPtr weight) {
-  const std::int64_t bytes =
-      round_up(weight->rows(), kStripRows) * round_up(weight->columns(), kTile) * size_of(weight->dtype());
-  return {std::move(weight), kStripPacking, bytes};
-}
 
 inline KvCache cache_of(const Call& call, const StateSpec& state) {
   KvCache cache{call.states[state.index], state.shape.kv_heads, state.shape.head_size};

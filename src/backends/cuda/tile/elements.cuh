@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include <cstdint>
+#include <type_traits>
 
 #include "core/dtype.h"
 
@@ -14,6 +15,7 @@ namespace bolide::cuda {
 
 using Bfloat16 = __nv_bfloat16;
 using Float16 = __half;
+struct Float8;  // E4M3, which only tensor cores take as it is.
 
 template <class T>
 inline constexpr bool kIsBfloat16 = false;

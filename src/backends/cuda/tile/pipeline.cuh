@@ -74,11 +74,11 @@ BOLIDE_DEVICE void copy_bulk(void* shared, const void* global, int bytes, Barrie
 
 BOLIDE_DEVICE void prefetch_tensor_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
-BOLIDE_DEVICE void copy_box(void* shared, const void* map, int column, int row, Barrier& done, std::uint64_t policy) {
+BOLIDE_DEVICE void copy_box(void* shared, const void* map, int column, int row, Barrier& done) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {%2, "
-      "%3}], [%4], %5;" ::"r"(shared_address(shared)),
-      "l"(map), "r"(column), "r"(row), "r"(done.address()), "l"(policy)
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+          shared_address(shared)),
+      "l"(map), "r"(column), "r"(row), "r"(done.address())
       : "memory");
 }
 

@@ -44,6 +44,13 @@ BOLIDE_DEVICE const T* in_block(const T* shared, int rank) {
 
 BOLIDE_DEVICE std::uint32_t shared_address(const void* shared) { return __cvta_generic_to_shared(shared); }
 
+// threadIdx.x, read anew at each call. What depends on it is then not computed ahead of a loop and kept in registers.
+BOLIDE_DEVICE unsigned this_thread() {
+  unsigned thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+}
+
 // The warp's number, in a form that the compiler knows to be the same in all lanes.
 BOLIDE_DEVICE int uniform_warp() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
 

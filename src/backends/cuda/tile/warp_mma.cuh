@@ -26,15 +26,18 @@ BOLIDE_DEVICE std::uint32_t transpose_block(std::uint32_t block) {
   return block;
 }
 
-template <class T>
-BOLIDE_DEVICE void multiply_in_warp(float (&sums)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
-#define BOLIDE_MMA(type)                                                    \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
-               ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+// For 8-bit types, each 16-bit element stands for two.
+template <class T, class Sum>
+BOLIDE_DEVICE void multiply_in_warp(Sum (&sums)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+#define BOLIDE_MMA(U, form, constraint)                                                               \
+  if constexpr (std::is_same_v<T, U>)                                                                 \
+  asm volatile("mma.sync.aligned.m16n8" form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+               : constraint(sums[0]), constraint(sums[1]), constraint(sums[2]), constraint(sums[3])   \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (kIsBfloat16<T>) BOLIDE_MMA("bf16");
-  if constexpr (!kIsBfloat16<T>) BOLIDE_MMA("f16");
+  BOLIDE_MMA(Bfloat16, "k16.row.col.f32.bf16.bf16.f32", "+f");
+  BOLIDE_MMA(Float16, "k16.row.col.f32.f16.f16.f32", "+f");
+  BOLIDE_MMA(Float8, "k32.row.col.f32.e4m3.e4m3.f32", "+f");
+  BOLIDE_MMA(std::int8_t, "k32.row.col.s32.s8.s8.s32", "+r");
 #undef BOLIDE_MMA
 }
 

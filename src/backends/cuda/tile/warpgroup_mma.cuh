@@ -9,7 +9,7 @@
 
 namespace bolide::cuda {
 
-// Describes 16-bit tiles or patches in shared memory (see layout.h), aligned to 1,024 bytes.
+// Describes 16-bit tiles or patches in shared memory (see layout.h and weight_layout.h), aligned to 1,024 bytes.
 struct TileDescriptor {
   BOLIDE_DEVICE static TileDescriptor of_tiles(const void* shared) { return of(shared, /*swizzle of 128 bytes*/ 1); }
   BOLIDE_DEVICE static TileDescriptor of_patches(const void* shared) { return of(shared, /*swizzle of 64 bytes*/ 2); }
@@ -34,6 +34,11 @@ BOLIDE_DEVICE void publish_to_products() { asm volatile("fence.proxy.async.share
 
 // Keeps the compiler from moving uses of the sums across this point.
 template <int kCount>
+BOLIDE_DEVICE void pin(std::int32_t (&sums)[kCount]) {
+#pragma unroll
+  for (std::int32_t& sum : sums) asm volatile("" : "+r"(sum)::"memory");
+}
+template <int kCount>
 BOLIDE_DEVICE void pin(float (&sums)[kCount]) {
 #pragma unroll
   for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
@@ -50,44 +55,53 @@ BOLIDE_DEVICE void pin(float (&sums)[kCount]) {
   ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
 #define BOLIDE_NAMES_128 BOLIDE_NAMES_96 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
   ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
-#define BOLIDE_SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define BOLIDE_SUMS_8(i) BOLIDE_SUMS_4(i), BOLIDE_SUMS_4((i) + 4)
-#define BOLIDE_SUMS_16(i) BOLIDE_SUMS_8(i), BOLIDE_SUMS_8((i) + 8)
-#define BOLIDE_SUMS_32(i) BOLIDE_SUMS_16(i), BOLIDE_SUMS_16((i) + 16)
-#define BOLIDE_SUMS_64(i) BOLIDE_SUMS_32(i), BOLIDE_SUMS_32((i) + 32)
-#define BOLIDE_SUMS_96(i) BOLIDE_SUMS_64(i), BOLIDE_SUMS_32((i) + 64)
-#define BOLIDE_SUMS_128(i) BOLIDE_SUMS_64(i), BOLIDE_SUMS_64((i) + 64)
+#define BOLIDE_SUMS_4(c, i) c(sums[i]), c(sums[(i) + 1]), c(sums[(i) + 2]), c(sums[(i) + 3])
+#define BOLIDE_SUMS_8(c, i) BOLIDE_SUMS_4(c, i), BOLIDE_SUMS_4(c, (i) + 4)
+#define BOLIDE_SUMS_16(c, i) BOLIDE_SUMS_8(c, i), BOLIDE_SUMS_8(c, (i) + 8)
+#define BOLIDE_SUMS_32(c, i) BOLIDE_SUMS_16(c, i), BOLIDE_SUMS_16(c, (i) + 16)
+#define BOLIDE_SUMS_64(c, i) BOLIDE_SUMS_32(c, i), BOLIDE_SUMS_32(c, (i) + 32)
+#define BOLIDE_SUMS_96(c, i) BOLIDE_SUMS_64(c, i), BOLIDE_SUMS_32(c, (i) + 64)
+#define BOLIDE_SUMS_128(c, i) BOLIDE_SUMS_64(c, i), BOLIDE_SUMS_64(c, (i) + 64)
 
-#define BOLIDE_WGMMA_OF(type, n, count, accumulate, operands, ...) \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, " accumulate ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." \
-               type "." type " {" BOLIDE_NAMES_##count "}, " operands ";}" : BOLIDE_SUMS_##count(0) : __VA_ARGS__)
-#define BOLIDE_WGMMA(n, count, ...) \
-  if constexpr (kCount == (count) && kIsBfloat16<T>) BOLIDE_WGMMA_OF("bf16", n, count, __VA_ARGS__); \
-  if constexpr (kCount == (count) && !kIsBfloat16<T>) BOLIDE_WGMMA_OF("f16", n, count, __VA_ARGS__)
+// The instruction for operands of type U, if that is T and there are `count` sums.
+#define BOLIDE_WGMMA(U, form, constraint, options, n, count, accumulate, operands, ...) \
+  if constexpr (kCount == (count) && std::is_same_v<T, U>) \
+    asm volatile("{.reg .pred p; setp.ne.b32 p, " accumulate ", 0; wgmma.mma_async.sync.aligned.m64n" #n form \
+                 " {" BOLIDE_NAMES_##count "}, " operands options ";}" \
+                 : BOLIDE_SUMS_##count(constraint, 0) : "r"(int{adds}), __VA_ARGS__)
+#define BOLIDE_WGMMA_16_BIT(options, ...) \
+  BOLIDE_WGMMA(Bfloat16, "k16.f32.bf16.bf16", "+f", options, __VA_ARGS__); \
+  BOLIDE_WGMMA(Float16, "k16.f32.f16.f16", "+f", options, __VA_ARGS__)
 
-// Both operands are in shared memory. N is twice the number of sums.
-template <class T, int kCount>
-BOLIDE_DEVICE void multiply(float (&sums)[kCount], TileDescriptor a, TileDescriptor b, bool accumulate) {
-#define BOLIDE_INPUTS "r"(int{accumulate}), "l"(a.bits), "l"(b.bits)
-  BOLIDE_WGMMA(8, 4, "%4", "%5, %6, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(16, 8, "%8", "%9, %10, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(32, 16, "%16", "%17, %18, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(64, 32, "%32", "%33, %34, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(128, 64, "%64", "%65, %66, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(192, 96, "%96", "%97, %98, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(256, 128, "%128", "%129, %130, p, 1, 1, 0, 0", BOLIDE_INPUTS);
-#undef BOLIDE_INPUTS
+// Both operands are in shared memory. N is twice the number of sums. For 8-bit types the depth is 32.
+template <class T, class Sum, int kCount>
+BOLIDE_DEVICE void multiply(Sum (&sums)[kCount], TileDescriptor a, TileDescriptor b, bool adds) {
+#define BOLIDE_SIZE(...) \
+  BOLIDE_WGMMA_16_BIT(", 1, 1, 0, 0", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
+  BOLIDE_WGMMA(Float8, "k32.f32.e4m3.e4m3", "+f", ", 1, 1", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
+  BOLIDE_WGMMA(std::int8_t, "k32.s32.s8.s8", "+r", "", __VA_ARGS__, "l"(a.bits), "l"(b.bits))
+  BOLIDE_SIZE(16, 8, "%8", "%9, %10, p");
+  BOLIDE_SIZE(32, 16, "%16", "%17, %18, p");
+  BOLIDE_SIZE(64, 32, "%32", "%33, %34, p");
+  BOLIDE_SIZE(128, 64, "%64", "%65, %66, p");
+  BOLIDE_SIZE(192, 96, "%96", "%97, %98, p");
+  BOLIDE_SIZE(256, 128, "%128", "%129, %130, p");
+#undef BOLIDE_SIZE
 }
 
-// A is in registers, laid out as the sums of 16 columns would be. B's tiles are transposed: [16, N].
+// A is in registers, laid out as the sums of 16 columns would be. Transposed, B's tiles are [16, N].
 // Make A anew for each use: ptxas 13.0 may overwrite registers that stay the same around a loop.
-template <class T, int kCount>
-BOLIDE_DEVICE void multiply(float (&sums)[kCount], const std::uint32_t (&a)[4], TileDescriptor b, bool accumulate) {
-  static_assert(kCount == 32 || kCount == 64);
-#define BOLIDE_INPUTS "r"(int{accumulate}), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits)
-  BOLIDE_WGMMA(64, 32, "%32", "{%33, %34, %35, %36}, %37, p, 1, 1, 1", BOLIDE_INPUTS);
-  BOLIDE_WGMMA(128, 64, "%64", "{%65, %66, %67, %68}, %69, p, 1, 1, 1", BOLIDE_INPUTS);
-#undef BOLIDE_INPUTS
+template <class T, bool kTransposed = true, int kCount>
+BOLIDE_DEVICE void multiply(float (&sums)[kCount], const std::uint32_t (&a)[4], TileDescriptor b, bool adds) {
+#define BOLIDE_SIZE(...) \
+  BOLIDE_WGMMA_16_BIT("", __VA_ARGS__, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits), "n"(int{kTransposed}))
+  BOLIDE_SIZE(16, 8, "%8", "{%9, %10, %11, %12}, %13, p, 1, 1, %14");
+  BOLIDE_SIZE(32, 16, "%16", "{%17, %18, %19, %20}, %21, p, 1, 1, %22");
+  BOLIDE_SIZE(64, 32, "%32", "{%33, %34, %35, %36}, %37, p, 1, 1, %38");
+  BOLIDE_SIZE(128, 64, "%64", "{%65, %66, %67, %68}, %69, p, 1, 1, %70");
+  BOLIDE_SIZE(192, 96, "%96", "{%97, %98, %99, %100}, %101, p, 1, 1, %102");
+  BOLIDE_SIZE(256, 128, "%128", "{%129, %130, %131, %132}, %133, p, 1, 1, %134");
+#undef BOLIDE_SIZE
 }
 // clang-format on
 

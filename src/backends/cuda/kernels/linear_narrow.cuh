@@ -1,0 +1,232 @@
+// Linear for up to 8 tokens, which is bound by memory. A block takes one strip; its warps take the slabs in turn, load
+// them straight into registers and decode them there.
+//
+// Many short-lived blocks keep the memory bus full across kernels: whenever one ends, a block of this kernel or of the
+// next takes its place and asks for its first slabs at once. Persistent blocks drain and refill in step, which costs
+// microseconds at each kernel's end.
+#pragma once
+
+#include <new>
+
+#include "backends/cuda/kernels/linear_finish.cuh"
+#include "backends/cuda/tile/decoders.cuh"
+#include "backends/cuda/tile/warp_mma.cuh"
+
+namespace bolide::cuda {
+
+// Reads weights past L1, and lets L2 drop them first. They are not .nc loads, which ptxas would move below the wait
+// for the previous kernel.
+struct StreamedWeights {
+#define BOLIDE_LOAD_ONCE "ld.global.L1::no_allocate.L2::cache_hint"
+  BOLIDE_DEVICE void read(int distance, std::uint32_t& word) const {
+    asm volatile(BOLIDE_LOAD_ONCE ".u32 %0, [%1], %2;"
+                 : "=r"(word)
+                 : "l"(bytes + distance), "l"(cache_policy(true))
+                 : "memory");
+  }
+  BOLIDE_DEVICE void read(int distance, std::uint32_t& first, std::uint32_t& second, bool both) const {
+    read(distance, first);
+    if (both) read(distance + 4, second);
+  }
+  BOLIDE_DEVICE void read(int distance, std::uint32_t (&words)[4]) const {
+    asm volatile(BOLIDE_LOAD_ONCE ".v4.u32 {%0,%1,%2,%3}, [%4], %5;"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(bytes + distance), "l"(cache_policy(true))
+                 : "memory");
+  }
+#undef BOLIDE_LOAD_ONCE
+
+  const char* bytes;
+};
+
+template <class T, class Decoder, Epilogue kKind>
+class NarrowLinear {
+ public:
+  static constexpr int kWarps = 8;
+
+  using Finish = Finisher<T, kKind>;
+
+  struct Shared {
+    // The epilogue's constants wait here, because the main loop needs all the registers.
+    alignas(16) char finishers[2 * sizeof(Finish)];
+    alignas(16) SumOf<Decoder> warp_sums[kWarps][kMostNarrowRows][kStripRows];
+    alignas(16) float row_scales[kStripRows];
+    float token_scales[kMostNarrowRows];
+  };
+
+  BOLIDE_DEVICE NarrowLinear(const LinearProblem& problem, Shared& shared) : problem_(problem), shared_(shared) {}
+
+  BOLIDE_DEVICE void run() {
+    Finish& finisher = reinterpret_cast<Finish*>(shared_.finishers)[lane_ % 2];
+    let_next_kernel_start();
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) {
+      if (slot < slabs_) request_weights(slot);
+    }
+    if (threadIdx.x < 2) new (&finisher) Finish(problem_, blockIdx.x);
+    if (multiplies_codes(Decoder::kEncoding) && warp_ == 1 && lane_ < kStripRows) {
+      shared_.row_scales[place_of(lane_)] = problem_.row_scales()[blockIdx.x * kStripRows + lane_];
+    }
+    __syncwarp();
+    wait_for_inputs();
+
+#pragma unroll
+    for (int slot = 0; slot < kXSlots; ++slot) {
+      if (slot < slabs_) request_x(slot);
+    }
+    TokenSums<Finish> own[1] = {{.token = static_cast<int>(lane_ / 2), .wanted = lane_ / 2 < problem_.rows}};
+    if (warp_ == 0) own->operands = finisher.fetch(problem_, min(own->token, problem_.rows - 1));
+    // The warps are taken from the end, because the first has the epilogue.
+    if (const int token = kWarps - 1 - warp_; token < problem_.rows) find_scale(token);
+
+    accumulate();
+    __syncthreads();
+    if (warp_ > 0) return;
+    if (own->wanted) {
+      own->scale = shared_.token_scales[own->token];
+      own->sums = {sum_of_warps(own->token, 0), sum_of_warps(own->token, 1)};
+    }
+    finish(problem_, finisher, own);
+  }
+
+ private:
+  static_assert(kWarps == kMostNarrowRows, "each warp finds one token's scale");
+  static constexpr int kBlocks = Decoder::kBlocks;
+  // The slabs that a warp has in flight, and those for which it has x.
+  static constexpr int kSlots = kBlocks > 4 ? 2 : 4, kXSlots = 2;
+
+  // Where one of the strip's rows lies among a token's staged sums.
+  BOLIDE_DEVICE static int place_of(int row) {
+    return quad_of_row<kKind>(row) * 8 + thread_of_row<kKind>(row) * 4 + row % 4;
+  }
+
+  // These two take the warp's next slab.
+  BOLIDE_DEVICE void request_weights(int slot) {
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) next_blocks_.read(block * kBlockBytes, blocks_[slot][block]);
+    Decoder::load_side(sides_[slot], problem_.layout, next_entry_);
+    const int stride = kWarps * (is_decoded(Decoder::kEncoding) ? problem_.layout.slab_bytes : kBlocks * kBlockBytes);
+    next_blocks_.bytes += stride;
+    next_entry_.bytes += stride;
+  }
+
+  BOLIDE_DEVICE void request_x(int slot) {
+    const auto column = [&](int i) {
+      return Decoder::chunk(lane_ % 4, i % 2) * 8 + (Decoder::chunk(0, i / 2 * 2)) * 8;
+    };
+    const auto load = [&](int i) {
+      return *reinterpret_cast<const uint4*>(next_x_[i % 2] + Decoder::chunk(0, i / 2 * 2) * 8);
+    };
+    if (x_left_ >= kSlabColumns) [[likely]] {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) x_[slot][i] = load(i);
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) x_[slot][i] = column(i) < x_left_ ? load(i) : uint4{};
+    }
+    for (const T*& x : next_x_) x += kWarps * kSlabColumns;
+    x_left_ -= kWarps * kSlabColumns;
+  }
+
+  // Lanes of tokens that do not exist repeat the last one.
+  BOLIDE_DEVICE const T* first_x(int i) const {
+    return static_cast<const T*>(problem_.x) + (min(static_cast<int>(lane_ / 4), problem_.rows - 1) * x_width() +
+                                                warp_ * kSlabColumns + Decoder::chunk(lane_ % 4, i) * 8);
+  }
+  BOLIDE_DEVICE int x_width() const {
+    return multiplies_codes(Decoder::kEncoding) ? problem_.depth / 2 : problem_.depth;
+  }
+
+  BOLIDE_DEVICE void find_scale(int token) {
+    const int parts = problem_.squares ? divide_up(problem_.depth, kStripRows) : 0;
+    float sum = 0;
+    for (int first = lane_; first < parts; first += 8 * 32) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) sum += first + 32 * i < parts ? problem_.squares[token * parts + first + 32 * i] : 0;
+    }
+    sum = sum_lanes(sum);
+    if (lane_ > 0) return;
+    shared_.token_scales[token] = multiplies_codes(Decoder::kEncoding) ? problem_.x_scales[token]
+                                  : problem_.squares                   ? rsqrtf(sum / problem_.depth + problem_.epsilon)
+                                                                       : 1;
+  }
+
+  // A lane has a chunk's 8 columns, not the ones that the instruction expects. That is the same for both operands, so
+  // the sum is unchanged.
+  BOLIDE_DEVICE void multiply_chunk(SumOf<Decoder> (&sums)[4], int slot, int i, uint4 x) const {
+    std::uint32_t pairs[2][4];
+#pragma unroll
+    for (int q = 0; q < 4; ++q) {
+      std::uint32_t words[kBlocks];
+#pragma unroll
+      for (int block = 0; block < kBlocks; ++block) words[block] = blocks_[slot][block][q];
+#pragma unroll
+      for (int half = 0; half < 2; ++half)
+        pairs[q / 2][q % 2 * 2 + half] = Decoder::decode(words, sides_[slot], half, i);
+    }
+    Decoder::correct(
+        pairs, sides_[slot], [&](int q) { return Decoder::chunk(lane_ % 4, i) * 8 + 2 * q; }, problem_.overflow);
+    multiply_in_warp<OperandOf<T, Decoder>>(sums, pairs[0], {x.x, x.y});
+    multiply_in_warp<OperandOf<T, Decoder>>(sums, pairs[1], {x.z, x.w});
+  }
+
+  BOLIDE_DEVICE void accumulate() {
+    SumOf<Decoder> sums[4] = {};
+    for (int left = slabs_; left > 0; left -= kSlots) {
+#pragma unroll
+      for (int slot = 0; slot < kSlots; ++slot) {
+        if (slot >= left) break;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) multiply_chunk(sums, slot, i, x_[slot % kXSlots][i]);
+        if (slot + kXSlots < left) request_x(slot % kXSlots);
+        if (slot + kSlots < left) request_weights(slot);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      shared_.warp_sums[warp_][lane_ % 4 * 2 + i % 2][place_of(lane_ / 4 + i / 2 * 8)] = sums[i];
+  }
+
+  BOLIDE_DEVICE float4 sum_of_warps(int token, int quad) const {
+    const int first = quad * 8 + lane_ % 2 * 4;
+    SumOf<Decoder> sums[4] = {};
+#pragma unroll
+    for (int i = 0; i < 4 * kWarps; ++i) sums[i % 4] += shared_.warp_sums[i / 4][token][first + i % 4];
+    const float4 total{float(sums[0]), float(sums[1]), float(sums[2]), float(sums[3])};
+    return multiplies_codes(Decoder::kEncoding) ? total * load_quad<float>(shared_.row_scales, first).floats() : total;
+  }
+
+  const LinearProblem& problem_;
+  Shared& shared_;
+  const unsigned lane_ = threadIdx.x % 32;
+  const int warp_ = uniform_warp();
+  const int slabs_ = static_cast<unsigned>(problem_.layout.slabs + kWarps - 1 - warp_) / kWarps;  // This warp's.
+  const char* const first_slab_ =
+      static_cast<const char*>(problem_.weight) +
+      std::uint64_t{blockIdx.x * problem_.layout.slabs + warp_} * static_cast<unsigned>(problem_.layout.slab_bytes);
+  StreamedWeights next_blocks_{first_slab_ + in_block_at(lane_ / 4, lane_ % 4)};
+  StreamedWeights next_entry_{first_slab_ + kBlocks * kBlockBytes + problem_.layout.entry_at(lane_)};
+  const T* next_x_[2] = {first_x(0), first_x(1)};
+  int x_left_ = x_width() - warp_ * kSlabColumns;
+  std::uint32_t blocks_[kSlots][kBlocks][4];
+  typename Decoder::Side sides_[kSlots] = {};
+  uint4 x_[kXSlots][4];
+};
+
+template <class Linear>
+__global__ void __launch_bounds__(Linear::kWarps * 32, 2) narrow_linear(const __grid_constant__ LinearProblem problem) {
+  __shared__ typename Linear::Shared shared;
+  Linear(problem, shared).run();
+}
+
+template <class T>
+void launch_narrow_linear_of(Queue& queue, const LinearProblem& problem) {
+  with_decoder<T>(problem.layout.encoding, [&]<class Decoder>(Decoder) {
+    with_epilogue(problem.epilogue, [&](auto epilogue) {
+      using Linear = NarrowLinear<T, Decoder, decltype(epilogue)::kKind>;
+      queue.launch(narrow_linear<Linear>, {.blocks = problem.strips(), .threads = Linear::kWarps * 32}, problem);
+    });
+  });
+}
+
+}  // namespace bolide::cuda

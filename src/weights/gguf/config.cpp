@@ -52,10 +52,7 @@ class ConfigWriter {
 
   Json write() {
     json_["model_type"] = architecture_;
-    if (architecture_ != "gpt2" && architecture_ != "llama" && architecture_ != "qwen2" && architecture_ != "qwen3") {
-      fail(ErrorCode::unsupported, "{} is {:.100}; the supported architectures are gpt2, llama, qwen2 and qwen3",
-           metadata_.describe("general.architecture"), architecture_);
-    }
+    refuse_other_architectures(metadata_);
     for (const auto& [name, neutral] : kUnsupportedSettings) refuse_unless(name, neutral);
     json_["vocab_size"] = tensor("token_embd.weight").shape.front();
     json_["hidden_size"] = size("embedding_length");
@@ -167,6 +164,14 @@ class ConfigWriter {
 };
 
 }  // namespace
+
+void refuse_other_architectures(const Config& metadata) {
+  const std::optional<std::string> name = metadata.text("general.architecture");
+  if (name && name != "gpt2" && name != "llama" && name != "qwen2" && name != "qwen3") {
+    fail(ErrorCode::unsupported, "{} is {:.100}; the supported architectures are gpt2, llama, qwen2 and qwen3",
+         metadata.describe("general.architecture"), *name);
+  }
+}
 
 Config translate_config(const Parts& parts) {
   return Config::parse(ConfigWriter(parts).write().dump(), parts.path.string());

@@ -1,6 +1,7 @@
 // GGUF files, presented as the Hugging Face files that they were converted from. A path names any part of the model.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -18,6 +19,13 @@ struct Model {
 };
 
 Model open_model(const std::filesystem::path& path);
+
+// Real headers, tokenizers included, end well within this.
+inline constexpr std::int64_t kBeginningBytes = 32 << 20;
+
+// Refuses an unsupported architecture or tensor type in the file `name`, whose beginning is at `path`. Other faults are
+// left to open_model().
+void check_beginning(const std::filesystem::path& path, const std::string& name);
 
 // The contents of the files of these names.
 struct TextFiles {

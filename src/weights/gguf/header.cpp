@@ -55,8 +55,8 @@ constexpr NumberType kNumberTypes[] = {
 // The header does not give its own size, so more of the file is read whenever the parser runs out.
 class Header::Parser {
  public:
-  Parser(Header& header, const std::filesystem::path& path)
-      : header_(header), file_(std::make_shared<const File>(path)), name_(path.string()) {}
+  Parser(Header& header, const std::filesystem::path& path, std::string name)
+      : header_(header), file_(std::make_shared<const File>(path)), name_(std::move(name)) {}
 
   void run() {
     if (const std::string_view magic = take(std::min<std::int64_t>(file_->size(), 4)); magic != "GGUF") {
@@ -70,7 +70,27 @@ class Header::Parser {
     const std::uint64_t tensors = next_count("tensors", kMaxEntries), keys = next_count("metadata keys", kMaxEntries);
     read_metadata(keys);
     for (std::uint64_t i = 0; i < tensors; ++i) header_.tensors_.push_back(next_tensor());
-    place_tensors();
+  }
+
+  void place_tensors() {
+    constexpr std::string_view kAlignment = "general.alignment";
+    const std::int64_t alignment = header_.metadata_->integer(kAlignment).value_or(32);
+    if (!std::has_single_bit<std::uint64_t>(alignment)) header_.metadata_->reject(kAlignment, "a power of two");
+    const std::int64_t start = round_up(static_cast<std::int64_t>(position_), alignment);
+    std::ranges::stable_sort(header_.tensors_, {}, &TensorEntry::offset);
+    std::int64_t end = 0;
+    for (TensorEntry& tensor : header_.tensors_) {
+      if (tensor.offset < end || tensor.offset > std::int64_t{1} << 56 || tensor.offset % alignment != 0) {
+        fail(ErrorCode::corrupt, "{}: the offset of {:.100} should be a multiple of {} from {} on, found {}", name_,
+             tensor.name, alignment, end, tensor.offset);
+      }
+      end = tensor.offset + tensor.bytes;
+      tensor.offset += start;
+    }
+    if (end > 0 && start + end > file_->size()) {
+      fail(ErrorCode::corrupt, "{} is truncated: its tensors need {} bytes, and the file has {}", name_, start + end,
+           file_->size());
+    }
   }
 
  private:
@@ -180,34 +200,19 @@ class Header::Parser {
     return tensor;
   }
 
-  void place_tensors() {
-    constexpr std::string_view kAlignment = "general.alignment";
-    const std::int64_t alignment = header_.metadata_->integer(kAlignment).value_or(32);
-    if (!std::has_single_bit<std::uint64_t>(alignment)) header_.metadata_->reject(kAlignment, "a power of two");
-    const std::int64_t start = round_up(static_cast<std::int64_t>(position_), alignment);
-    std::ranges::stable_sort(header_.tensors_, {}, &TensorEntry::offset);
-    std::int64_t end = 0;
-    for (TensorEntry& tensor : header_.tensors_) {
-      if (tensor.offset < end || tensor.offset > std::int64_t{1} << 56 || tensor.offset % alignment != 0) {
-        fail(ErrorCode::corrupt, "{}: the offset of {:.100} should be a multiple of {} from {} on, found {}", name_,
-             tensor.name, alignment, end, tensor.offset);
-      }
-      end = tensor.offset + tensor.bytes;
-      tensor.offset += start;
-    }
-    if (end > 0 && start + end > file_->size()) {
-      fail(ErrorCode::corrupt, "{} is truncated: its tensors need {} bytes, and the file has {}", name_, start + end,
-           file_->size());
-    }
-  }
-
   Header& header_;
   std::shared_ptr<const File> file_;
   std::string name_;
   std::size_t position_ = 0;
 };
 
-Header::Header(const std::filesystem::path& path) { Parser(*this, path).run(); }
+Header::Header(const std::filesystem::path& path) {
+  Parser parser(*this, path, path.string());
+  parser.run();
+  parser.place_tensors();
+}
+
+Header::Header(const std::filesystem::path& path, const std::string& name) { Parser(*this, path, name).run(); }
 
 const Header::List* Header::find_list(std::string_view key, bool of_strings) const {
   if (!metadata_->has(key)) return nullptr;

@@ -1,5 +1,5 @@
 // The header of one GGUF file: its metadata and its list of tensors. Every count and size in it has been checked
-// against the file.
+// against the file, if that is whole.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +28,8 @@ struct TensorEntry {
 class Header {
  public:
   explicit Header(const std::filesystem::path& path);
+  // Of the file `name`, which is still being written to `path`. Its tensors cannot be read.
+  Header(const std::filesystem::path& path, const std::string& name);
 
   // By GGUF's keys. Of a list, only a description is here.
   const Config& metadata() const { return *metadata_; }

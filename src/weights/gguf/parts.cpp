@@ -49,4 +49,12 @@ Model open_model(const std::filesystem::path& path) {
   return {config, translate_tensors(parts, config)};
 }
 
+void check_beginning(const std::filesystem::path& path, const std::string& name) try {
+  const Header header(path, name);
+  refuse_other_architectures(header.metadata());
+  for (const TensorEntry& tensor : header.tensors()) type_of(tensor, name);
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::unsupported) throw;
+}
+
 }  // namespace bolide::gguf

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "weights/gguf/blocks.h"
 #include "weights/gguf/header.h"
 #include "weights/tensors.h"
 
@@ -23,6 +24,10 @@ struct Parts {
   Header header;
   std::map<std::string, TensorEntry> tensors;
 };
+
+void refuse_other_architectures(const Config& metadata);
+// Refuses a type that is not supported. `file` is for the message.
+const TensorType& type_of(const TensorEntry& tensor, const std::string& file);
 
 Config translate_config(const Parts& parts);
 std::shared_ptr<const Tensors> translate_tensors(const Parts& parts, const Config& config);

@@ -137,19 +137,16 @@ class RenamedTensors final : public Tensors {
            name, list_text(shape), tensors_.size());
     }
     const TensorEntry& entry = tensors_.at(name);
-    const TensorType* type = find_type(entry.type);
-    if (!type) {
-      fail(ErrorCode::unsupported, "{}: {} has the type {}", path_, entry.name, explain_unsupported_type(entry.type));
-    }
+    const TensorType& type = type_of(entry, path_);
     if (entry.shape != shape) {
       fail(ErrorCode::corrupt, "{}: the metadata calls for {} of shape {}, found {}", path_, entry.name,
            list_text(shape), list_text(entry.shape));
     }
-    if (type->format && shape.size() != 2) {
-      fail(ErrorCode::unsupported, "{}: {} is {}, but only matrices may be quantized", path_, entry.name, type->name);
+    if (type.format && shape.size() != 2) {
+      fail(ErrorCode::unsupported, "{}: {} is {}, but only matrices may be quantized", path_, entry.name, type.name);
     }
     const bool is_rotated = name.find(".q_proj.") != name.npos || name.find(".k_proj.") != name.npos;
-    return std::make_shared<StoredRows>(name, entry, *type, is_rotated ? interleaved_rows_ : 0);
+    return std::make_shared<StoredRows>(name, entry, type, is_rotated ? interleaved_rows_ : 0);
   }
 
   DType main_dtype() const override {
@@ -169,6 +166,11 @@ class RenamedTensors final : public Tensors {
 };
 
 }  // namespace
+
+const TensorType& type_of(const TensorEntry& tensor, const std::string& file) {
+  if (const TensorType* type = find_type(tensor.type)) return *type;
+  fail(ErrorCode::unsupported, "{}: {:.100} has the type {}", file, tensor.name, explain_unsupported_type(tensor.type));
+}
 
 std::shared_ptr<const Tensors> translate_tensors(const Parts& parts, const Config& config) {
   return std::make_shared<RenamedTensors>(parts, config);

@@ -8,10 +8,13 @@
 #include <array>
 #include <cstring>
 #include <random>
+#include <utility>
 
 #include "core/error.h"
 #include "core/file.h"
 #include "core/log.h"
+#include "weights/gguf/gguf.h"
+#include "weights/gguf/names.h"
 
 namespace bolide::hub {
 namespace {
@@ -99,6 +102,14 @@ std::int64_t add_existing_bytes(Checksum& checksum, const fs::path& path) {
   return existing.size();
 }
 
+// The bytes are not verified yet, so keeping them could make a false refusal last.
+void discard_if_unsupported(const fs::path& path, const std::string& name) try {
+  gguf::check_beginning(path, name);
+} catch (const Error&) {
+  fs::remove(path);
+  throw;
+}
+
 // Completes the file at `path`, and says whether it then holds the right bytes.
 bool complete(const fs::path& path, const RemoteFile& file, Remote& remote,
               const std::function<void(const DownloadProgress&)>& report) {
@@ -107,6 +118,7 @@ bool complete(const fs::path& path, const RemoteFile& file, Remote& remote,
   DownloadProgress progress{file.name, add_existing_bytes(checksum, path), file.size};
   if (progress.received_bytes > file.size) return false;
   report(progress);
+  bool needs_check = gguf::is_file(file.name);
   if (progress.received_bytes < file.size) {
     remote.download(file, progress.received_bytes, [&](std::int64_t position, std::string_view bytes) {
       if (position != progress.received_bytes) {
@@ -119,6 +131,9 @@ bool complete(const fs::path& path, const RemoteFile& file, Remote& remote,
       }
       partial.append(bytes);
       checksum.add(bytes);
+      if (progress.received_bytes >= gguf::kBeginningBytes && std::exchange(needs_check, false)) {
+        discard_if_unsupported(path, file.name);
+      }
       report(progress);
     });
   }

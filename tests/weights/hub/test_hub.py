@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import random
+import struct
 import subprocess
 import threading
 import time
@@ -148,6 +149,30 @@ def test_gguf_choices(locate, hub):
     assert "HF_HUB_OFFLINE" in locate("acme/tiny:BF16", HF_HUB_OFFLINE=1).error
     hub.statuses = [500]
     assert "using the cached copy" in locate("acme/tiny:Q8_0").log
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kind", "words"),
+    [
+        (b"gemma3", 0, "is gemma3; the supported"),
+        (b"llama", 17, "tiny.gguf: table has the type IQ2_XS"),
+        (b"llama", 0, ""),
+    ],
+)
+def test_an_unsupported_gguf_file_is_refused_from_its_beginning(locate, hub, architecture, kind, words):
+    def text(value):
+        return struct.pack("<Q", len(value)) + value
+
+    header = b"GGUF" + struct.pack("<IQQ", 3, 1, 1) + text(b"general.architecture") + struct.pack("<I", 8)
+    header += text(architecture) + text(b"table") + struct.pack("<IQIQ", 1, 10 << 20, kind, 0)
+    hub.publish({"tiny.gguf": header.ljust(41 << 20, b"\0")})
+    found = locate(weights=False)
+    if words:
+        assert words in found.error
+        assert max(received for _, received, _ in found.progress) < 32 << 20
+        assert not list(locate.blobs.iterdir())
+    else:
+        assert found.folder.stat().st_size == 41 << 20
 
 
 def test_a_cached_gguf_file_does_not_become_the_default(locate, hub):

@@ -10,8 +10,9 @@ namespace bolide::cli {
 namespace {
 
 std::string perplexity_text(const PerplexityOptions& options, const PerplexityReport& report) {
-  std::string text = fmt::format("Tokens           {} predicted, in {} windows of up to {}\nPerplexity       {:.4f}\n",
-                                 report.tokens, report.windows, options.corpus.context, report.perplexity);
+  std::string text =
+      fmt::format("Tokens           {} predicted, in {} window{} of up to {}\nPerplexity       {:.4f}\n", report.tokens,
+                  report.windows, report.windows == 1 ? "" : "s", options.corpus.context, report.perplexity);
   if (const auto& comparison = report.comparison) {
     text += fmt::format("Reference        {:.4f}\nKL divergence    {:.6f} nats\nTop-1 agreement  {:.2f}%\n",
                         comparison->reference_perplexity, comparison->kl_divergence, 100 * comparison->top1_agreement);

@@ -57,6 +57,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(bolide, model, text, tmp_path
     clean = bolide("perplexity", model, text)
     assert "1200 predicted, in 3 windows" in clean.stdout and "scoring: 100%" in clean.stderr
     assert bolide("perplexity", model, windows_text).stdout == clean.stdout
+    assert "in 1 window of" in bolide("perplexity", model, text, "--max-windows", 1).stdout
 
 
 def test_other_tokenizations_are_refused(bolide, model, text, tmp_path):

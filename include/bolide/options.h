@@ -25,7 +25,7 @@ struct EngineOptions {
   std::string dtype = "auto";
   // "fp8", "int8" or "int4": quantizes the layers' weights as they load. "none" leaves them as they are stored.
   std::string quantize = "none";
-  // "fp8", "int8", or "auto": the model's dtype, unless the checkpoint names another.
+  // "fp8", "int8", "model": the model's dtype, or "auto": the same, unless the checkpoint names another.
   std::string kv_cache_dtype = "auto";
   // Packs bfloat16 weights into 12 bits where that pays. No result changes.
   bool pack_weights = true;

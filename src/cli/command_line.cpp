@@ -54,7 +54,8 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
       add("--device", engine.device, "cpu, cuda, or auto: the GPU when there is one")->capture_default_str(),
       add("--dtype", engine.dtype, "float32, float16, bfloat16, or auto: the checkpoint's")->capture_default_str(),
       add("--quantize", engine.quantize, "fp8, int8 or int4: round the layers' weights as they load"),
-      add("--kv-cache-dtype", engine.kv_cache_dtype, "fp8, int8, or auto: the checkpoint's")->capture_default_str(),
+      add("--kv-cache-dtype", engine.kv_cache_dtype, "fp8, int8, model: as --dtype, or auto: the checkpoint's")
+          ->capture_default_str(),
       command.add_flag_callback(
           "--no-pack-weights", [&engine] { engine.pack_weights = false; }, "Never pack bfloat16 weights into 12 bits"),
       add("--max-context", engine.max_context, "Prompt and output tokens of one request")->check(at_least(1)),

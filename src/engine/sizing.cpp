@@ -60,10 +60,10 @@ std::optional<Format> weight_format_for(const EngineOptions& options) {
 }
 
 std::optional<Code> cache_code_for(const EngineOptions& options) {
-  if (options.kv_cache_dtype == "auto") return std::nullopt;
+  if (options.kv_cache_dtype == "auto" || options.kv_cache_dtype == "model") return std::nullopt;
   if (options.kv_cache_dtype == "fp8") return Code::fp8;
   if (options.kv_cache_dtype == "int8") return Code::int8;
-  fail(ErrorCode::invalid_argument, "the KV cache's dtype should be auto, fp8 or int8, found \"{}\"",
+  fail(ErrorCode::invalid_argument, "the KV cache's dtype should be auto, model, fp8 or int8, found \"{}\"",
        options.kv_cache_dtype);
 }
 
@@ -121,7 +121,8 @@ Model build_for(const Checkpoint& checkpoint, const Target& target, const Engine
   return build_model(checkpoint, {.dtype = dtype_for(checkpoint, options),
                                   .float32_activations = target.float32_activations,
                                   .quantize = weight_format_for(options),
-                                  .cache = cache_code_for(options)});
+                                  .cache = cache_code_for(options),
+                                  .float_cache = options.kv_cache_dtype == "model"});
 }
 
 ModelInfo describe(const Model& model, DType dtype) {

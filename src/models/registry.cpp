@@ -61,7 +61,7 @@ Model build_model(const Checkpoint& checkpoint, const ModelOptions& options) {
   refuse_general_settings(config);
 
   nn::Network network(checkpoint, {options.dtype, options.float32_activations ? DType::f32 : options.dtype,
-                                   options.quantize, options.cache});
+                                   options.quantize, options.cache, options.float_cache});
   const nn::Value logits = family.write(nn::Scope(network), config);
   Model model{.architecture = std::string(family.architecture),
               .parameters = network.facts().parameters,

@@ -15,6 +15,7 @@ struct ModelOptions {
   bool float32_activations = false;  // Otherwise activations have `dtype` too.
   std::optional<Format> quantize;    // The layers' matrices are rounded to this. Refused if they are quantized already.
   std::optional<Code> cache;         // fp8 or int8. If unset, the checkpoint decides.
+  bool float_cache = false;          // Overrules the checkpoint.
 };
 
 struct Model {

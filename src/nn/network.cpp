@@ -77,7 +77,7 @@ StateSpec Network::new_state(const std::string& path, const AttentionShape& shap
   StateSpec state{states_++, shape, precision_.weights};
   if (precision_.cache == Code::int8) {
     state.coding = {.code = Code::int8};
-  } else if (precision_.cache || (layers && layers->scheme().fp8_cache)) {
+  } else if (precision_.cache || (layers && layers->scheme().fp8_cache && !precision_.float_cache)) {
     state.coding = {Code::fp8, scales.key, scales.value};
   }
   return state;

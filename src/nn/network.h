@@ -26,6 +26,7 @@ struct Precision {
   DType activations = DType::f32;
   std::optional<Format> quantize;  // The layers' matrices are rounded to this.
   std::optional<Code> cache;       // If unset, the checkpoint decides.
+  bool float_cache = false;        // Overrules the checkpoint.
 };
 
 // What is learnt about a model as its graph is written. See Model.

@@ -65,6 +65,7 @@ def test_inspect_shows_the_formats(bolide, tmp_path):
     settings = {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8", "exclude_modules": ["lm_head"]}
     write_config(tmp_path, quantization_config=settings)
     assert formats() == ({"fp8", "bfloat16"}, ["fp8 static"], "fp8")
+    assert formats("--kv-cache-dtype=model")[2] == "bfloat16"
 
 
 def test_inspect_what_cannot_be_served(bolide, tmp_path):

@@ -96,6 +96,7 @@ class Bench {
         .layout = {Encoding::none, divide_up(depth, kSlabColumns), blocks_in_slab(Encoding::none) * kBlockBytes},
         .x = halves_.get() + kPoolBytes * 3 / 4,
         .weight = halves_.get(),
+        .gain_factor = 1,
         .y = out_.get()};
     if (kind == "gate") {
       problem.epilogue = Epilogue::gate;

@@ -1,5 +1,6 @@
 // The fusion rules. Each proposes a merged node that keeps the old node's outputs; the target decides.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "compiler/passes.h"
@@ -185,14 +186,32 @@ void norm_into_quantize(Rewriter& rewriter, const Node& node) {
   rewriter.replace({{&node, {fused}}});
 }
 
+// Divides a gain by the power of two that brings its largest magnitude just below 1, and returns that power. A row that
+// is not normalized yet then stays within its type's range when it is multiplied by the gain.
+float take_out_factor(Graph& graph, ValueId& gain) {
+  const Weight& weight = *graph.value(gain).weight;
+  std::vector<float> values(weight.rows());
+  weight.read(0, weight.rows(), reinterpret_cast<std::byte*>(values.data()));
+  int exponent = 0;
+  std::frexp(std::ranges::max(values, {}, [](float value) { return std::abs(value); }), &exponent);
+  for (float& value : values) value = std::ldexp(value, -exponent);
+  gain = graph.constant(weight_from(weight.name(), weight.shape(), std::move(values)));
+  return std::ldexp(1.0F, exponent);
+}
+
 // A row's scale commutes with the product, so the Linear can apply it to its result.
 void norm_into_linear(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
   const Node* norm = node.as<Linear>() ? norm_of_whole_rows(rewriter, node.input(Linear::x)) : nullptr;
   if (!norm || norm->as<Norm>()->kind != Norm::rms || norm->has_input(Norm::bias)) return;
-  const Node prescale = graph.make(std::make_shared<Prescale>(), {norm->input(Norm::x), norm->input(Norm::gain)},
+  ValueId gain = norm->input(Norm::gain);
+  const float factor = graph.type(norm->input(Norm::x)).dtype == DType::f16 ? take_out_factor(graph, gain) : 1;
+  const Node prescale = graph.make(std::make_shared<Prescale>(), {norm->input(Norm::x), gain},
                                    graph.value(norm->outputs.front()).name + ".prescaled");
-  Node fused = with_op<Linear>(node, [&](Linear& op) { op.epsilon = norm->as<Norm>()->epsilon; });
+  Node fused = with_op<Linear>(node, [&](Linear& op) {
+    op.epsilon = norm->as<Norm>()->epsilon;
+    op.gain_factor = factor;
+  });
   fused = with_input(fused, Linear::squares, prescale.outputs[Prescale::squares]);
   fused.inputs[Linear::x] = prescale.outputs[Prescale::scaled];
   rewriter.replace({{norm, {prescale}}, {&node, {fused}}});

@@ -29,7 +29,9 @@ struct Linear final : Op {
   bool writes_state() const override { return append.has_value(); }
 
   DType result;
-  float epsilon = 0;         // Goes with `squares`.
+  // These two go with `squares`. The factor multiplies the product, and was taken out of the gain that Prescale used.
+  float epsilon = 0;
+  float gain_factor = 1;
   Code x_code = Code::int8;  // Goes with `x_scales`.
   bool twelve_bits = false;  // The back end may pack the weight as in core/twelve_bits.h.
   Activation activation = Activation::none;

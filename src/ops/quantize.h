@@ -18,8 +18,8 @@ struct Rounding {
   float scale = 0;
 };
 
-// value_of(code_of(x / scale)) * scale, in x's own type. A group with a NaN or an infinity gives some value that is not
-// finite, unless the scale is fixed and the code is int8.
+// value_of(code_of(x / scale)) * scale, in x's own type. With a scale of its own, a group with a NaN or an
+// infinity gives some value that is not finite. With a fixed one, such values become what code_of() makes of them.
 struct Round final : Op {
   explicit Round(Rounding how) : rounding(how) {}
   std::string name() const override { return "round"; }

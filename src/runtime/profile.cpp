@@ -20,7 +20,9 @@ void add_attention_work(const Attend& attend, const StepPlan& plan, KernelProfil
   }
 }
 
-void add_work(const Graph& graph, const Node& node, const StepPlan& plan, KernelProfile& profile) {
+void add_work(const Program& program, std::size_t index, const StepPlan& plan, KernelProfile& profile) {
+  const Graph& graph = program.graph;
+  const Node& node = graph.nodes[index];
   const Sizes sizes{plan.header().rows, plan.header().outputs};
   const auto bytes = [&](ValueId id) { return id == kNoValue ? 0 : static_cast<double>(graph.type(id).bytes(sizes)); };
   for (const ValueId output : node.outputs) profile.bytes += bytes(output);
@@ -28,7 +30,14 @@ void add_work(const Graph& graph, const Node& node, const StepPlan& plan, Kernel
     profile.bytes += bytes(node.outputs.front());
     return;
   }
-  for (const ValueId input : node.inputs) profile.bytes += bytes(input);
+  for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+    const Place& place = program.launches[index].inputs[input];
+    profile.bytes +=
+        place.space == Place::constants
+            ? static_cast<double>(std::ranges::lower_bound(program.constants, place.offset, {}, &PlacedConstant::offset)
+                                      ->constant.bytes)
+            : bytes(node.inputs[input]);
+  }
   if (const auto* attend = node.as<Attend>()) add_attention_work(*attend, plan, profile);
   if (node.as<Linear>()) {
     profile.flops += 2.0 * static_cast<double>(graph.type(node.input(Linear::x)).shape.front().at(sizes) *
@@ -101,7 +110,7 @@ StepProfile Runner::profile(const StepPlan& plan) {
     if (kernel == profile.kernels.end()) kernel = profile.kernels.insert(kernel, {.name = name});
     ++kernel->launches;
     kernel->seconds += median(kernel_times[i]);
-    add_work(graph, node, plan, *kernel);
+    add_work(program_, i, plan, *kernel);
   }
   const Ceilings ceilings = device_.ceilings(weight_type);
   profile.bytes_per_second = ceilings.bytes_per_second;

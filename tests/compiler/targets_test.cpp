@@ -37,9 +37,9 @@ TEST(CpuTarget, TiedTablesShareOneCopy) { expect_one_copy_of_tied_tables(cpu::ta
 
 #ifdef BOLIDE_WITH_CUDA
 TEST(CudaTarget, LaunchesPerLayer) {
-  expect_launches(cuda::target(), DType::bf16, {{"llama", 5}, {"mistral", 5}, {"qwen2", 5}, {"qwen3", 6}, {"gpt2", 7}});
-  // Norms stay apart in float16, where a row that is scaled before it is normalized could overflow.
-  expect_launches(cuda::target(), DType::f16, {{"llama", 7}, {"mistral", 7}, {"qwen2", 7}, {"qwen3", 8}, {"gpt2", 7}});
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    expect_launches(cuda::target(), dtype, {{"llama", 5}, {"mistral", 5}, {"qwen2", 5}, {"qwen3", 6}, {"gpt2", 7}});
+  }
 }
 
 TEST(CudaTarget, TiedTablesShareOneCopy) { expect_one_copy_of_tied_tables(cuda::target()); }

@@ -175,7 +175,7 @@ TEST(Sizing, RefusesWhatDoesNotFitWithTheNumbers) {
   const auto refuse = [&](double gigabytes, const EngineOptions& options, std::initializer_list<const char*> words) {
     expect_error([&] { layout_on(model, "cuda", gigabytes, options); }, ErrorCode::out_of_memory, words);
   };
-  refuse(12, {}, {"16.06 GB of weights", "the card has 12.00 GB free"});
+  refuse(12, {}, {"12.17 GB of weights", "the card has 12.00 GB free"});
   refuse(24, {.max_context = 131072}, {"17.18 GB of KV cache for 131072 tokens"});
   refuse(84, {.kv_cache_tokens = 1 << 20}, {"1048576 tokens"});
 

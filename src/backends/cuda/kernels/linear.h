@@ -34,6 +34,7 @@ struct LinearProblem {
   const float* x_scales;
   const float* squares;
   float epsilon;
+  float gain_factor;
   const float* bias;
 
   Epilogue epilogue;

@@ -14,6 +14,10 @@ namespace bolide::cuda {
 template <Epilogue kKind>
 inline constexpr bool kPairsFeatures = kKind == Epilogue::gate || kKind == Epilogue::append;
 
+BOLIDE_DEVICE float scale_from_squares(const LinearProblem& problem, float sum) {
+  return problem.gain_factor * rsqrtf(sum / problem.depth + problem.epsilon);
+}
+
 struct Octet {
   float4 low, high;
 };

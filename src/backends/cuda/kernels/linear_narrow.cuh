@@ -14,14 +14,40 @@
 
 namespace bolide::cuda {
 
+// Encoding::int4 in bfloat16 without offsets, in one multiply-add where Scaled takes two. The bits are the same but
+// for a factor, which keeps the scale of a subnormal in range and which the caller takes out of its sums.
+struct SymmetricInt4 : Scaled<Bfloat16, Encoding::int4> {
+  static constexpr int kSmallerByBits = 16;
+  static constexpr float kSumFactor = 1 << kSmallerByBits;
+
+  template <class Entry>
+  BOLIDE_DEVICE static void load_side(Side& side, const WeightLayout&, Entry entry) {
+    entry.read(0, side.scales[0], side.offsets[0], /*both=*/false);
+  }
+
+  BOLIDE_DEVICE static std::uint32_t decode(const std::uint32_t (&words)[kBlocks], const Side& side, int half, int i) {
+    const auto scale_times = [&](std::uint32_t factor) {
+      return P::twice(P::bits(__hmul2(P::of(side.scales[0]), P::of(factor))), half);
+    };
+    const int place = 4 * i % 8;
+    return P::bits(
+        __hfma2(P::of(words[half] >> (4 * i - place) & (0xf << place) * kBothHalves),
+                scale_times(P::power_of_two(P::kBias - place - kSmallerByBits)),
+                scale_times(P::power_of_two(3 - Scaled::kSmallerByBits - kSmallerByBits) | 0x8000 * kBothHalves)));
+  }
+};
+
 // Reads weights past L1, and lets L2 drop them first. They are not .nc loads, which ptxas would move below the wait
 // for the previous kernel.
 struct StreamedWeights {
+  // What cache_policy(true) gives. Making it anew for each load would take six instructions.
+  static constexpr std::uint64_t kEvictFirst = 0x12f0000000000000;
+
 #define BOLIDE_LOAD_ONCE "ld.global.L1::no_allocate.L2::cache_hint"
   BOLIDE_DEVICE void read(int distance, std::uint32_t& word) const {
     asm volatile(BOLIDE_LOAD_ONCE ".u32 %0, [%1], %2;"
                  : "=r"(word)
-                 : "l"(bytes + distance), "l"(cache_policy(true))
+                 : "l"(bytes + distance), "l"(kEvictFirst)
                  : "memory");
   }
   BOLIDE_DEVICE void read(int distance, std::uint32_t& first, std::uint32_t& second, bool both) const {
@@ -31,7 +57,7 @@ struct StreamedWeights {
   BOLIDE_DEVICE void read(int distance, std::uint32_t (&words)[4]) const {
     asm volatile(BOLIDE_LOAD_ONCE ".v4.u32 {%0,%1,%2,%3}, [%4], %5;"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(bytes + distance), "l"(cache_policy(true))
+                 : "l"(bytes + distance), "l"(kEvictFirst)
                  : "memory");
   }
 #undef BOLIDE_LOAD_ONCE
@@ -42,14 +68,14 @@ struct StreamedWeights {
 template <class T, class Decoder, Epilogue kKind>
 class NarrowLinear {
  public:
-  static constexpr int kWarps = 8;
+  static constexpr int kMostWarps = 8;
 
   using Finish = Finisher<T, kKind>;
 
   struct Shared {
     // The epilogue's constants wait here, because the main loop needs all the registers.
     alignas(16) char finishers[2 * sizeof(Finish)];
-    alignas(16) SumOf<Decoder> warp_sums[kWarps][kMostNarrowRows][kStripRows];
+    alignas(16) SumOf<Decoder> warp_sums[kMostWarps][kMostNarrowRows][kStripRows];
     alignas(16) float row_scales[kStripRows];
     float token_scales[kMostNarrowRows];
   };
@@ -77,20 +103,20 @@ class NarrowLinear {
     TokenSums<Finish> own[1] = {{.token = static_cast<int>(lane_ / 2), .wanted = lane_ / 2 < problem_.rows}};
     if (warp_ == 0) own->operands = finisher.fetch(problem_, min(own->token, problem_.rows - 1));
     // The warps are taken from the end, because the first has the epilogue.
-    if (const int token = kWarps - 1 - warp_; token < problem_.rows) find_scale(token);
+    for (int token = warps_ - 1 - warp_; token < problem_.rows; token += warps_) find_scale(token);
 
     accumulate();
     __syncthreads();
     if (warp_ > 0) return;
     if (own->wanted) {
       own->scale = shared_.token_scales[own->token];
+      if constexpr (requires { Decoder::kSumFactor; }) own->scale *= Decoder::kSumFactor;
       own->sums = {sum_of_warps(own->token, 0), sum_of_warps(own->token, 1)};
     }
     finish(problem_, finisher, own);
   }
 
  private:
-  static_assert(kWarps == kMostNarrowRows, "each warp finds one token's scale");
   static constexpr int kBlocks = Decoder::kBlocks;
   // The slabs that a warp has in flight, and those for which it has x.
   static constexpr int kSlots = kBlocks > 4 ? 2 : 4, kXSlots = 2;
@@ -105,7 +131,8 @@ class NarrowLinear {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) next_blocks_.read(block * kBlockBytes, blocks_[slot][block]);
     Decoder::load_side(sides_[slot], problem_.layout, next_entry_);
-    const int stride = kWarps * (is_decoded(Decoder::kEncoding) ? problem_.layout.slab_bytes : kBlocks * kBlockBytes);
+    const unsigned stride =
+        warps_ * (is_decoded(Decoder::kEncoding) ? problem_.layout.slab_bytes : kBlocks * kBlockBytes);
     next_blocks_.bytes += stride;
     next_entry_.bytes += stride;
   }
@@ -124,8 +151,8 @@ class NarrowLinear {
 #pragma unroll
       for (int i = 0; i < 4; ++i) x_[slot][i] = column(i) < x_left_ ? load(i) : uint4{};
     }
-    for (const T*& x : next_x_) x += kWarps * kSlabColumns;
-    x_left_ -= kWarps * kSlabColumns;
+    for (const T*& x : next_x_) x += static_cast<unsigned>(warps_ * kSlabColumns);
+    x_left_ -= warps_ * kSlabColumns;
   }
 
   // Lanes of tokens that do not exist repeat the last one.
@@ -133,6 +160,8 @@ class NarrowLinear {
     return static_cast<const T*>(problem_.x) + (min(static_cast<int>(lane_ / 4), problem_.rows - 1) * x_width() +
                                                 warp_ * kSlabColumns + Decoder::chunk(lane_ % 4, i) * 8);
   }
+  // The number of warps is a power of two.
+  BOLIDE_DEVICE int own_slabs() const { return (problem_.layout.slabs + warps_ - 1 - warp_) >> (31 - __clz(warps_)); }
   BOLIDE_DEVICE int x_width() const {
     return multiplies_codes(Decoder::kEncoding) ? problem_.depth / 2 : problem_.depth;
   }
@@ -147,7 +176,7 @@ class NarrowLinear {
     sum = sum_lanes(sum);
     if (lane_ > 0) return;
     shared_.token_scales[token] = multiplies_codes(Decoder::kEncoding) ? problem_.x_scales[token]
-                                  : problem_.squares                   ? rsqrtf(sum / problem_.depth + problem_.epsilon)
+                                  : problem_.squares                   ? scale_from_squares(problem_, sum)
                                                                        : 1;
   }
 
@@ -191,7 +220,10 @@ class NarrowLinear {
     const int first = quad * 8 + lane_ % 2 * 4;
     SumOf<Decoder> sums[4] = {};
 #pragma unroll
-    for (int i = 0; i < 4 * kWarps; ++i) sums[i % 4] += shared_.warp_sums[i / 4][token][first + i % 4];
+    for (int warp = 0; warp < kMostWarps; ++warp) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[i] += warp < warps_ ? shared_.warp_sums[warp][token][first + i] : 0;
+    }
     const float4 total{float(sums[0]), float(sums[1]), float(sums[2]), float(sums[3])};
     return multiplies_codes(Decoder::kEncoding) ? total * load_quad<float>(shared_.row_scales, first).floats() : total;
   }
@@ -199,8 +231,8 @@ class NarrowLinear {
   const LinearProblem& problem_;
   Shared& shared_;
   const unsigned lane_ = threadIdx.x % 32;
-  const int warp_ = uniform_warp();
-  const int slabs_ = static_cast<unsigned>(problem_.layout.slabs + kWarps - 1 - warp_) / kWarps;  // This warp's.
+  const int warp_ = uniform_warp(), warps_ = blockDim.x / 32;
+  const int slabs_ = own_slabs();
   const char* const first_slab_ =
       static_cast<const char*>(problem_.weight) +
       std::uint64_t{blockIdx.x * problem_.layout.slabs + warp_} * static_cast<unsigned>(problem_.layout.slab_bytes);
@@ -214,19 +246,29 @@ class NarrowLinear {
 };
 
 template <class Linear>
-__global__ void __launch_bounds__(Linear::kWarps * 32, 2) narrow_linear(const __grid_constant__ LinearProblem problem) {
+__global__ void __launch_bounds__(Linear::kMostWarps * 32, 2)
+    narrow_linear(const __grid_constant__ LinearProblem problem) {
   __shared__ typename Linear::Shared shared;
   Linear(problem, shared).run();
 }
 
 template <class T>
 void launch_narrow_linear_of(Queue& queue, const LinearProblem& problem) {
-  with_decoder<T>(problem.layout.encoding, [&]<class Decoder>(Decoder) {
+  // Where there are strips enough, smaller blocks spend less of their time starting and finishing. Sixteen warps fit on
+  // a multiprocessor.
+  const int fitting = 2 * queue.multiprocessors(), warps = problem.strips() <= fitting       ? 8
+                                                           : problem.strips() <= 3 * fitting ? 4
+                                                                                             : 2;
+  const auto launch = [&]<class Decoder>(Decoder) {
     with_epilogue(problem.epilogue, [&](auto epilogue) {
       using Linear = NarrowLinear<T, Decoder, decltype(epilogue)::kKind>;
-      queue.launch(narrow_linear<Linear>, {.blocks = problem.strips(), .threads = Linear::kWarps * 32}, problem);
+      queue.launch(narrow_linear<Linear>, {.blocks = problem.strips(), .threads = warps * 32}, problem);
     });
-  });
+  };
+  if constexpr (kIsBfloat16<T>) {
+    if (problem.layout.encoding == Encoding::int4 && problem.layout.side_bytes == 4) return launch(SymmetricInt4{});
+  }
+  with_decoder<T>(problem.layout.encoding, launch);
 }
 
 }  // namespace bolide::cuda

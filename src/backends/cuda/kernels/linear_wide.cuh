@@ -163,9 +163,7 @@ class WideLinear {
               (part < parts ? load_quad<float>(problem_.squares, layout.at(token, part * kTile)).floats() : float4{});
       }
     }
-    const auto scale = [&](float own) {
-      return rsqrtf(sum_lanes<1, kScaleLanes>(own) / problem_.depth + problem_.epsilon);
-    };
+    const auto scale = [&](float own) { return scale_from_squares(problem_, sum_lanes<1, kScaleLanes>(own)); };
     return {scale(sum.x), scale(sum.y), scale(sum.z), scale(sum.w)};
   }
 

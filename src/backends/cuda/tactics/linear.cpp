@@ -73,6 +73,7 @@ class LinearKernel : public Kernel {
             .x_scales = call.input<float>(Linear::x_scales),
             .squares = call.input<float>(Linear::squares),
             .epsilon = op_.epsilon,
+            .gain_factor = op_.gain_factor,
             .bias = call.input<float>(Linear::bias),
             .epilogue = epilogue_,
             .y = call.output(Linear::y),
@@ -122,8 +123,6 @@ KernelPtr make_tensor_core_linear(const Graph& graph, const Node& node) {
   if (!node.as<Linear>() || !epilogue_fits(graph, node)) return nullptr;
   const Linear& op = *node.as<Linear>();
   const Weight& weight = weight_of(graph, node);
-  // Only bfloat16 has the range to hold a row that has not been normalized yet, times its gain.
-  if (node.has_input(Linear::squares) && weight.dtype() != DType::bf16) return nullptr;
   const auto encoding =
       node.has_input(Linear::x_scales) ? encoding_for_codes(weight, op.x_code) : encoding_for(weight, op.twelve_bits);
   // Rows of x are read in 16-byte units.

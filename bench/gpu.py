@@ -1,0 +1,131 @@
+"""Measures the GPU figures of docs/performance.md, on full-size checkpoints of random weights.
+
+    python bench/gpu.py BOLIDE CONFIG_FOLDER SCRATCH FORMAT... [--full-load REQUESTS] [--step MIX]...
+
+A FORMAT is a scheme of checkpoint.py, optionally with `:float16`, or a mix of gguf_checkpoint.py. Each checkpoint is
+written to SCRATCH, timed from the page cache and deleted. One line of JSON is printed for each.
+"""
+
+import argparse
+import itertools
+import json
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from checkpoint import write_checkpoint
+from gguf_checkpoint import FILE_TYPES
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+STARTS = 3
+STEPS = ["decode=1x256", "decode=8x256", "prompt=8x1024"]
+
+
+def write_tokenizer(folder: Path, size: int) -> None:
+    """A byte-level BPE of the model's size, so that start-up and streaming include the text's cost."""
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    pairs = list(itertools.product(letters, letters))
+    triples = ((first + second, third) for third in letters for first, second in pairs)
+    merges = list(itertools.islice(itertools.chain(pairs, triples), size - len(letters)))
+    vocabulary = {token: index for index, token in enumerate(letters + [left + right for left, right in merges])}
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def write_model(source: Path, name: str, folder: Path) -> Path:
+    folder.mkdir(parents=True)
+    if name in FILE_TYPES:
+        script = Path(__file__).with_name("gguf_checkpoint.py")
+        subprocess.run([sys.executable, script, source, name, folder / "model.gguf"], check=True, stdout=sys.stderr)
+        return folder / "model.gguf"
+    write_checkpoint(source, name.partition(":")[0], folder)
+    write_tokenizer(folder, json.loads(source.read_text())["vocab_size"])
+    return folder
+
+
+@contextmanager
+def serving(command: list[str]) -> Iterator[tuple[str, float, int]]:
+    """Gives the server's URL, the seconds from its start to a first token, and its process id."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    body = json.dumps({"model": "model", "prompt": "Why is the sky blue?", "max_tokens": 1}).encode()
+    request = urllib.request.Request(url + "/v1/completions", body, {"Content-Type": "application/json"})
+    start = time.perf_counter()
+    with subprocess.Popen([*command, "--port", str(port)], stdout=subprocess.DEVNULL) as server:
+        try:
+            while True:
+                try:
+                    urllib.request.urlopen(request, timeout=60).read()
+                    break
+                except OSError:
+                    if server.poll() is not None or time.perf_counter() > start + 60:
+                        raise
+                    time.sleep(0.005)
+            yield url, time.perf_counter() - start, server.pid
+        finally:
+            server.terminate()
+
+
+def bench(bolide: str, *arguments: str) -> Any:
+    return json.loads(
+        subprocess.run([bolide, "bench", *arguments, "--json"], stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def peak_megabytes(pid: int) -> float:
+    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return round(int(line.split()[1]) * 1024 / 1e6)
+
+
+def measure(arguments: argparse.Namespace, name: str, model: Path) -> dict[str, Any]:
+    flags = [str(model), *arguments.flag, *(["--dtype", name.partition(":")[2]] if ":" in name else [])]
+    result: dict[str, Any] = {"format": name}
+    starts = []
+    for attempt in range(STARTS):
+        with serving([arguments.bolide, "serve", *flags]) as (url, seconds, pid):
+            starts.append(seconds)
+            if attempt < STARTS - 1:
+                continue
+            client = [arguments.bolide, "model", "--url", url]
+            result["one_stream"] = bench(*client, "--output-len", "256", "--requests", "3", "--concurrency", "1")
+            result["peak_megabytes"] = peak_megabytes(pid)
+            if arguments.full_load:
+                result["full_load"] = bench(*client, "--requests", str(arguments.full_load))
+                result["peak_megabytes_at_full_load"] = peak_megabytes(pid)
+    result["first_token_seconds"] = round(statistics.median(starts), 3)
+    result["steps"] = bench(arguments.bolide, *flags, *(f"--step={step}" for step in STEPS + arguments.step))
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("bolide")
+    parser.add_argument("config", type=Path)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("formats", nargs="+")
+    parser.add_argument("--full-load", type=int, help="also queue this many requests of 128 tokens in and out")
+    parser.add_argument("--step", action="append", default=[], help="also time this step")
+    parser.add_argument("--flag", action="append", default=[], help="for the engine, as in --flag=--no-pack-weights")
+    arguments = parser.parse_args()
+    for name in arguments.formats:
+        folder = arguments.scratch / name
+        model = write_model(arguments.config / "config.json", name, folder)
+        try:
+            print(json.dumps(measure(arguments, name, model)), flush=True)
+        finally:
+            shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

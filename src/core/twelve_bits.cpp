@@ -27,7 +27,7 @@ bool twelve_bits_pay(const Weight& weight) {
       outside +=
           std::ranges::count_if(run, [&](std::uint16_t bits) { return exponent(bits) <= largest - kTwelveBitWindow; });
     }
-    crowded_rows += outside > divide_up(columns, kTwelveBitRun);
+    crowded_rows += outside > divide_up(columns, 4 * kTwelveBitRun);
   }
   return crowded_rows * 8 <= rows;
 }

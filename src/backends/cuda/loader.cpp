@@ -95,11 +95,13 @@ void send_all(Device& device, std::span<const PlacedConstant> constants, const D
 }  // namespace
 
 Buffer load_constants(Device& device, std::span<const PlacedConstant> constants, std::byte* base) {
-  constexpr std::uint32_t kUsualOverflowRows = 1 << 16;
+  // One run in a thousand is far more than trained weights need.
+  std::uint32_t usual = 1;
+  for (const PlacedConstant& placed : constants) usual += placed.constant.weight->bytes() / (2 * kSlabColumns * 1000);
   const Buffer counter = device.allocate(sizeof(std::uint32_t));
   auto* const count = reinterpret_cast<std::uint32_t*>(counter.get());
   // Weights that need more room than usual are rare enough to be loaded twice.
-  for (std::uint32_t capacity = kUsualOverflowRows, needed = 0;; capacity = std::exchange(needed, 0)) {
+  for (std::uint32_t capacity = usual, needed = 0;; capacity = std::exchange(needed, 0)) {
     Buffer exponents = device.allocate(std::int64_t{capacity} * kSlabColumns);
     check(cudaMemset(count, 0, sizeof *count), "loading weights");
     check(cudaDeviceSynchronize(), "loading weights");

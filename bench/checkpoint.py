@@ -29,6 +29,12 @@ def nibbles(*shape: int) -> torch.Tensor:
     return torch.randint(-(2**31), 2**31, shape, dtype=torch.int32, device=DEVICE)
 
 
+def centred_nibbles(*shape: int) -> torch.Tensor:
+    """With 8 in place of 0, so that the weights' mean is zero. Any other mean makes float16 overflow."""
+    words = nibbles(*shape)
+    return words | (~(words | words >> 1 | words >> 2 | words >> 3) & 0x11111111) << 3
+
+
 def scales(code_deviation: float, *shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return torch.empty(shape, dtype=dtype, device=DEVICE).uniform_(0.8, 1.2) * (DEVIATION / code_deviation)
 
@@ -46,7 +52,7 @@ def projection(scheme: str, rows: int, columns: int) -> Tensors:
         codes = normal(32, rows, columns).round().clamp(-128, 127).to(torch.int8)
         return {"weight": codes, "weight_scale": scales(32, rows, 1)}
     if scheme == "w4a16":
-        return {"weight_packed": nibbles(rows, columns // 8), "weight_scale": scales(4.6, rows, groups)}
+        return {"weight_packed": centred_nibbles(rows, columns // 8), "weight_scale": scales(4.6, rows, groups)}
     by_input = {"scales": scales(4.6, groups, rows, dtype=torch.float16)}
     if scheme == "awq":
         # Zero points of 7 and 8.
@@ -54,7 +60,7 @@ def projection(scheme: str, rows: int, columns: int) -> Tensors:
         return by_input | {"qweight": nibbles(columns, rows // 8), "qzeros": zeros}
     order = torch.randperm(columns, generator=torch.Generator().manual_seed(0))
     return by_input | {
-        "qweight": nibbles(columns // 8, rows),
+        "qweight": centred_nibbles(columns // 8, rows),
         "qzeros": torch.full((groups, rows // 8), 0x77777777, dtype=torch.int32),
         "g_idx": (order if scheme == "gptq-act-order" else torch.arange(columns)).int() // GROUP,
     }

@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,6 +69,8 @@ def serving(command: list[str]) -> Iterator[tuple[str, float, int]]:
                 try:
                     urllib.request.urlopen(request, timeout=60).read()
                     break
+                except urllib.error.HTTPError:
+                    raise
                 except OSError:
                     if server.poll() is not None or time.perf_counter() > start + 60:
                         raise
@@ -83,8 +86,8 @@ def bench(bolide: str, *arguments: str) -> Any:
     )
 
 
-def peak_megabytes(pid: int) -> float:
-    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM"))
+def megabytes(pid: int, field: str) -> int:
+    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(field))
     return round(int(line.split()[1]) * 1024 / 1e6)
 
 
@@ -99,10 +102,11 @@ def measure(arguments: argparse.Namespace, name: str, model: Path) -> dict[str, 
                 continue
             client = [arguments.bolide, "model", "--url", url]
             result["one_stream"] = bench(*client, "--output-len", "256", "--requests", "3", "--concurrency", "1")
-            result["peak_megabytes"] = peak_megabytes(pid)
+            result["peak_megabytes"] = megabytes(pid, "VmHWM")
+            result["idle_megabytes"] = megabytes(pid, "VmRSS")
             if arguments.full_load:
                 result["full_load"] = bench(*client, "--requests", str(arguments.full_load))
-                result["peak_megabytes_at_full_load"] = peak_megabytes(pid)
+                result["peak_megabytes_at_full_load"] = megabytes(pid, "VmHWM")
     result["first_token_seconds"] = round(statistics.median(starts), 3)
     result["steps"] = bench(arguments.bolide, *flags, *(f"--step={step}" for step in STEPS + arguments.step))
     return result

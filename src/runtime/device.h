@@ -8,11 +8,10 @@
 #include <span>
 
 #include "bolide/inspect.h"
+#include "core/mapped_memory.h"
 #include "runtime/tactic.h"
 
 namespace bolide {
-
-using Buffer = std::unique_ptr<std::byte[], std::function<void(std::byte*)>>;
 
 struct PlacedConstant {
   Constant constant;

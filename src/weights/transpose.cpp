@@ -1,7 +1,5 @@
 #include "weights/transpose.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -35,14 +33,9 @@ void transpose_rows(const std::byte* source, std::int64_t rows, std::int64_t col
 Transpose::Transpose(WeightPtr matrix)
     : matrix_(std::move(matrix)),
       band_rows_(round_up(divide_up(kHugePageBytes, matrix_->row_bytes()), kTileRows)),
-      bands_(divide_up(matrix_->rows(), band_rows_)) {
-  // Faulting in small pages would take longer than the transposing.
-  const bool is_huge = matrix_->bytes() >= kHugePageBytes;
-  const std::int64_t alignment = is_huge ? kHugePageBytes : 64, bytes = round_up(matrix_->bytes(), alignment);
-  data_.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, bytes)));
-  if (!data_) throw std::bad_alloc();
-  if (is_huge) madvise(data_.get(), bytes, MADV_HUGEPAGE);
-}
+      bands_(divide_up(matrix_->rows(), band_rows_)),
+      data_(map_memory(matrix_->bytes() < kHugePageBytes ? matrix_->bytes()
+                                                         : round_up(matrix_->bytes(), kHugePageBytes))) {}
 
 std::int64_t Transpose::height_of(std::int64_t band) const {
   return std::min(band_rows_, matrix_->rows() - band * band_rows_);

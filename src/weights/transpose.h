@@ -3,11 +3,12 @@
 #pragma once
 
 #include <atomic>
-#include <cstdlib>
+
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "core/mapped_memory.h"
 #include "core/weight.h"
 
 namespace bolide {
@@ -35,7 +36,7 @@ class Transpose {
   std::vector<Band> bands_;
   std::atomic<std::int64_t> next_band_ = 0;
   std::atomic<bool> is_filled_ = false;
-  std::unique_ptr<std::byte, void (*)(void*)> data_{nullptr, std::free};
+  Buffer data_;
 };
 
 // Holds something that reading a weight needs, from the first read until each row has been read.

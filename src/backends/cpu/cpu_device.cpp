@@ -1,7 +1,5 @@
 #include "backends/cpu/cpu_device.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstring>
@@ -33,15 +31,7 @@ DeviceInfo CpuDevice::info() const { return describe(); }
 
 Ceilings CpuDevice::ceilings(DType dtype) { return simd::measure_ceilings(*this, dtype); }
 
-Buffer CpuDevice::allocate(std::int64_t bytes) {
-  const std::size_t length = std::max<std::int64_t>(bytes, 1);
-  void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) {
-    fail(ErrorCode::out_of_memory, "cannot allocate {} bytes of host memory; {} are free", bytes, info().free_bytes);
-  }
-  madvise(memory, length, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(memory), [length](std::byte* start) { munmap(start, length); }};
-}
+Buffer CpuDevice::allocate(std::int64_t bytes) { return map_memory(bytes); }
 
 void CpuDevice::load(std::span<const PlacedConstant> constants, std::byte* base) {
   // A thread takes a huge page or more at a time: two threads that touch a new one together would both clear it.

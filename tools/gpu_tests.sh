@@ -17,7 +17,8 @@ start kernels "$BOLIDE_BIN/backends_test" --gtest_brief=1 --gtest_filter='*cuda'
 start engine "$BOLIDE_BIN/engine_test" --gtest_brief=1
 start memcheck compute-sanitizer --error-exitcode=1 "$BOLIDE_BIN/backends_test" --gtest_brief=1 \
   --gtest_filter='*in72*.bf16_cuda:*in200*.bf16_cuda:model*.bf16_cuda:*mixed_size128*.bf16_cuda:sample*1001*cuda'
-start parity python -m pytest -q -n 6 -p no:benchmark tests/parity tests/backends --ignore tests/parity/test_quantizers.py \
+start parity python -m pytest -q -n 6 -p no:benchmark tests/parity tests/backends tests/quantize \
+  --ignore tests/parity/test_quantizers.py \
   --ignore tests/parity/test_gguf.py
 
 status=0

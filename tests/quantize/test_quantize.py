@@ -47,6 +47,7 @@ def their_logits(folder, tokens):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", MODELS)
 def test_transformers_loads_the_output_and_agrees(binaries, quantize, text, tmp_path, name, method):
+    pytest.importorskip("compressed_tensors")
     model = make_model(tmp_path / "model", **MODELS[name])
     format_name, calibrated, tolerance = METHODS[method]
     flags = ["--calibration", text, "--context", 100, "--max-windows", 3] * calibrated

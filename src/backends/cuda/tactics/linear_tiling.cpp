@@ -18,7 +18,7 @@ std::int64_t pieces_of_work(const LinearProblem& problem, const LinearTiling& ti
 // In clocks of a multiprocessor. Twelve-bit weights count as unencoded, so that both split the depth alike and give the
 // same bits.
 double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) {
-  constexpr double kBytesPerClockOfMemory = 1750, kBytesPerClockOfL2 = 4500, kBytesPerClockOfOne = 45,
+  constexpr double kBytesPerClockOfMemory = 1750, kBytesPerClockOfL2 = 3600, kBytesPerClockOfOne = 45,
                    kClocksToDecode = 450;
   const bool scaled = is_scaled(problem.layout.encoding);
   const double tile_bytes =
@@ -31,7 +31,7 @@ double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) 
       shape.groups * std::max({4.0 * shape.tokens, 128.0 + 2 * shape.tokens, scaled ? kClocksToDecode : 0});
   const double slab =
       std::max({multiply, slab_bytes / kBytesPerClockOfOne, slab_bytes * tiling.blocks / kBytesPerClockOfL2});
-  const double epilogue = divide_up(tokens, shape.chunk()) * (400 + 15 * shape.chunk() + (tiling.splits > 1 ? 600 : 0));
+  const double epilogue = divide_up(tokens, shape.chunk()) * (400 + 30 * shape.chunk() + (tiling.splits > 1 ? 600 : 0));
   const double busy = rounds * (divide_up(problem.layout.slabs, tiling.splits) * slab + epilogue);
   const double memory = problem.tiles() * tile_bytes * problem.layout.slabs / kBytesPerClockOfMemory + epilogue;
   return std::max(busy, memory) + 0.35 * std::min(busy, memory) + (shape.is_small() ? 0 : 3000);

@@ -199,29 +199,21 @@ float take_out_factor(Graph& graph, ValueId& gain) {
   return std::ldexp(1.0F, exponent);
 }
 
-// Goes back through the ops that scale their result when a row of their input is scaled.
-ValueId before_scale_free_ops(const Rewriter& rewriter, ValueId id) {
-  if (const Node* permute = rewriter.private_source<PermuteColumns>(id)) id = permute->input(PermuteColumns::x);
-  const Node* round = rewriter.private_source<Round>(id);
-  return round && round->as<Round>()->rounding.scale == 0 ? round->input(0) : id;
-}
-
 // A row's scale commutes with the product, so the Linear can apply it to its result.
 void norm_into_linear(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
-  if (!node.as<Linear>()) return;
-  const Node* norm = norm_of_whole_rows(rewriter, before_scale_free_ops(rewriter, node.input(Linear::x)));
+  const Node* norm = node.as<Linear>() ? norm_of_whole_rows(rewriter, node.input(Linear::x)) : nullptr;
   if (!norm || norm->as<Norm>()->kind != Norm::rms || norm->has_input(Norm::bias)) return;
   ValueId gain = norm->input(Norm::gain);
   const float factor = graph.type(norm->input(Norm::x)).dtype == DType::f16 ? take_out_factor(graph, gain) : 1;
-  Node prescale = graph.make(std::make_shared<Prescale>(), {norm->input(Norm::x), gain},
-                             graph.value(norm->outputs.front()).name + ".prescaled");
+  const Node prescale = graph.make(std::make_shared<Prescale>(), {norm->input(Norm::x), gain},
+                                   graph.value(norm->outputs.front()).name + ".prescaled");
   Node fused = with_op<Linear>(node, [&](Linear& op) {
     op.epsilon = norm->as<Norm>()->epsilon;
     op.gain_factor = factor;
   });
   fused = with_input(fused, Linear::squares, prescale.outputs[Prescale::squares]);
-  prescale.outputs[Prescale::scaled] = norm->outputs.front();
+  fused.inputs[Linear::x] = prescale.outputs[Prescale::scaled];
   rewriter.replace({{norm, {prescale}}, {&node, {fused}}});
 }
 

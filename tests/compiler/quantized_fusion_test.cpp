@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cuda/cuda_backend.h"
 #include "compiler/families.h"
 #include "core/quantized.h"
 #include "ops/linear.h"
@@ -17,10 +16,10 @@ using testing::ElementsAre;
 
 const AttentionOptions kLayer{.shape = {4, 2, 16, 0}};
 
-// The names of the ops, from the one after the input's look-up on.
-std::vector<std::string> ops_of(const RandomGraph& g, const Target& target = cpu::target()) {
+// The names of the ops on the CPU, from the one after the input's look-up on.
+std::vector<std::string> ops_of(const RandomGraph& g) {
   std::vector<std::string> names;
-  const Program program = compile(g.graph, target, kLimits);
+  const Program program = compile(g.graph, cpu::target(), kLimits);
   for (const Node& node : program.graph.nodes) {
     names.push_back(node.op->name() + (node.as<Linear>() && node.has_input(Linear::x_scales) ? " of codes" : ""));
   }
@@ -79,18 +78,6 @@ TEST(QuantizedFusion, LeavesWhatIsNeededElsewhereOrCannotBeFused) {
     EXPECT_THAT(ops_of(g), ElementsAre("round", "linear"));
   }
 }
-
-#ifdef BOLIDE_WITH_CUDA
-TEST(CudaTarget, FoldsANormThroughRoundingUnlessTheScaleIsFixed) {
-  for (const auto& [scale, first_op] : {std::pair(0.0F, "prescale"), std::pair(0.5F, "rms_norm")}) {
-    RandomGraph g(DType::bf16, DType::bf16);
-    g.formats = {{Code::fp8, 128}};
-    g.rounding = Rounding{Code::fp8, 128, scale};
-    g.keep(g.linear(g.norm(Norm::rms, g.input(256)), 64));
-    EXPECT_THAT(ops_of(g, cuda::target()), ElementsAre(first_op, "round", "linear"));
-  }
-}
-#endif
 
 TEST(CpuTarget, QuantizedWeightsKeepAboutTheirSize) {
   constexpr int kRows = 256, kColumns = 1024;

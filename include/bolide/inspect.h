@@ -59,6 +59,7 @@ struct StepMix {
   int stream_context = 0;  // ...after this many cached tokens.
   int prompts = 0;         // Prompts computed whole...
   int prompt_length = 0;   // ...of this many tokens.
+  int prefix = 0;          // Cached tokens that come first in every sequence, in pages that they share.
 };
 
 // All of one kernel's launches in a step.

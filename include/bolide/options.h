@@ -35,6 +35,8 @@ struct EngineOptions {
   // As in transformers, control-token text inside chat messages becomes control tokens. By default it stays text.
   bool parse_control_tokens = false;
   bool prefix_cache = true;
+  // A request's logits have the same bits whatever else runs, at some cost in speed. On the CPU they always do.
+  bool deterministic = false;
 
   // The rest is sized from the model and the device if unset.
   std::optional<std::int64_t> max_context;      // Prompt and output tokens of one request.

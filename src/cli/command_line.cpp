@@ -65,6 +65,7 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
       add("--threads", engine.threads, "Threads of the CPU back end")->check(at_least(1)),
       command.add_flag_callback(
           "--no-prefix-cache", [&engine] { engine.prefix_cache = false; }, "Never reuse the KV of earlier prompts"),
+      command.add_flag("--deterministic", engine.deterministic, "The same bits whatever the batch, on a GPU too"),
       command.add_flag("--parse-control-tokens", engine.parse_control_tokens,
                        "Read control-token text in messages as control tokens, as transformers does"),
   };

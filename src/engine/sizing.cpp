@@ -87,7 +87,8 @@ StepLimits limits_for(const Defaults& defaults, const EngineOptions& options, st
   return {.rows = rows,
           .outputs = std::max(spans, std::min(rows, kFewestOutputs)),
           .spans = spans,
-          .pages = static_cast<int>(std::clamp(kTableEntries, context_pages, spans * context_pages))};
+          .pages = static_cast<int>(std::clamp(kTableEntries, context_pages, spans * context_pages)),
+          .deterministic = options.deterministic};
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "engine/step_mix.h"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 #include <vector>
 
@@ -11,9 +10,10 @@ namespace bolide {
 namespace {
 
 void check_mix(const Runner& runner, const ModelInfo& model, const StepMix& mix) {
-  const std::int64_t streams = mix.streams, prompts = mix.prompts, stream_length = mix.stream_context + std::int64_t{1};
-  if (std::min({mix.streams, mix.stream_context, mix.prompts, mix.prompt_length}) < 0 || streams + prompts == 0 ||
-      (prompts > 0 && mix.prompt_length == 0)) {
+  const std::int64_t streams = mix.streams, prompts = mix.prompts, prefix = mix.prefix;
+  const std::int64_t stream_length = prefix + mix.stream_context + 1, prompt_length = prefix + mix.prompt_length;
+  if (std::min({mix.streams, mix.stream_context, mix.prompts, mix.prompt_length, mix.prefix}) < 0 ||
+      streams + prompts == 0 || (prompts > 0 && mix.prompt_length == 0)) {
     fail(ErrorCode::invalid_argument,
          "a step needs a stream or a prompt, found {} streams after {} tokens and {} prompts of {} tokens", mix.streams,
          mix.stream_context, mix.prompts, mix.prompt_length);
@@ -25,11 +25,13 @@ void check_mix(const Runner& runner, const ModelInfo& model, const StepMix& mix)
   const std::int64_t page_size = program.page_size;
   check("sequences", streams + prompts, "max_sequences", program.limits.spans);
   check("tokens", streams + prompts * mix.prompt_length, "max_step_tokens", program.limits.rows);
-  check("tokens in one sequence", std::max<std::int64_t>(streams ? stream_length : 0, prompts ? mix.prompt_length : 0),
+  check("tokens in one sequence", std::max<std::int64_t>(streams ? stream_length : 0, prompts ? prompt_length : 0),
         "max_context", model.max_context);
-  check("tokens in the cache",
-        streams * round_up(stream_length, page_size) + prompts * round_up(std::int64_t{mix.prompt_length}, page_size),
-        "its capacity", std::min<std::int64_t>(runner.pages(), program.limits.pages) * page_size);
+  const std::int64_t listed =
+      streams * round_up(stream_length, page_size) + prompts * round_up(prompt_length, page_size);
+  check("tokens in the cache", listed - (streams + prompts - 1) * (prefix / page_size * page_size), "its capacity",
+        runner.pages() * page_size);
+  check("tokens in its page tables", listed, "their capacity", program.limits.pages * page_size);
 }
 
 // Zeros would flatter the timing, since a GPU draws less power on them.
@@ -50,18 +52,20 @@ StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& m
   std::mt19937 random;
   std::uniform_int_distribution<std::int32_t> any_token(0, static_cast<std::int32_t>(model.vocabulary) - 1);
   StepPlan plan;
+  const int shared_pages = mix.prefix / runner.program().page_size;
+  int used_pages = shared_pages;
   const auto add_span = [&](int position, int rows) {
     std::vector<std::int32_t> tokens(rows), pages(divide_up(position + rows, runner.program().page_size));
     std::ranges::generate(tokens, [&] { return any_token(random); });
-    std::iota(pages.begin(), pages.end(), static_cast<std::int32_t>(plan.pages.size()));
+    for (int i = 0; i < std::ssize(pages); ++i) pages[i] = i < shared_pages ? i : used_pages++;
     const int slot = static_cast<int>(plan.spans.size());
     const int row = plan.add({.position = position, .slot = slot, .prompt_length = position + rows}, tokens, pages);
     plan.choices.push_back(
         {.row = row + rows - 1, .slot = slot, .temperature = 0.8f, .position = position + rows, .seed = random()});
   };
-  for (int i = 0; i < mix.streams; ++i) add_span(mix.stream_context, 1);
-  for (int i = 0; i < mix.prompts; ++i) add_span(0, mix.prompt_length);
-  randomize_cache(runner, std::ssize(plan.pages), random);
+  for (int i = 0; i < mix.streams; ++i) add_span(mix.prefix + mix.stream_context, 1);
+  for (int i = 0; i < mix.prompts; ++i) add_span(mix.prefix, mix.prompt_length);
+  randomize_cache(runner, used_pages, random);
   return runner.profile(plan);
 }
 

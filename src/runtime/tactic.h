@@ -13,12 +13,14 @@ namespace bolide {
 
 class Device;
 
-// The most that one step holds.
+// What holds for every step of a program: the most that it has of each thing, and how freely sums may be ordered.
 struct StepLimits {
   int rows = 0;
   int outputs = 0;
   int spans = 0;  // Also the number of slots.
   int pages = 0;  // Entries of all page tables together.
+  // The order of a row's sums may depend on weights' shapes and on its position, but not on the rest of its step.
+  bool deterministic = false;
 
   Sizes sizes() const { return {rows, outputs, spans, spans}; }
 };

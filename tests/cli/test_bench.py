@@ -13,13 +13,13 @@ WORKLOAD = ["--input-len", "70", "--output-len", "5", "--requests", "8", "--json
 
 
 def test_a_workload_and_steps_on_one_load(bolide, tmp_path):
-    steps = ["--step", "decode=2x30", "--step", "prompt=1x20,decode=1x0"]
+    steps = ["--step", "decode=2x30", "--step", "prompt=1x20,decode=1x0,prefix=70"]
     start = ["bench", "--random-weights", "--threads", 1, *steps, write_config(tmp_path)]
     report = json.loads(bolide(*start, *WORKLOAD).stdout)
     assert [report[name] for name in ("input_tokens", "output_tokens", "cached_tokens")] == [560, 40, 0]
     assert report["concurrency"] == 8 and report["device"] and report["peak_resident_bytes"] > 1e6
     assert report["total_tokens_per_second"] == pytest.approx(600 / report["seconds"])
-    assert [step["mix"] for step in report["steps"]] == ["decode=2x30", "decode=1x0,prompt=1x20"]
+    assert [step["mix"] for step in report["steps"]] == ["decode=2x30", "decode=1x0,prompt=1x20,prefix=70"]
     assert sum(kernel["share_percent"] for kernel in report["steps"][0]["kernels"]) == pytest.approx(100)
     text = bolide(*start).stdout
     assert "TFLOP/s" in text and "Output tokens/s" not in text
@@ -123,7 +123,7 @@ def test_a_server_that_is_not_listening(bolide):
 
 
 @pytest.mark.parametrize(
-    "mix", ["", "decode=4", "decode=0x1", "prompt=1x1,", "decode=1x1,decode=1x1", "prompt=1x9999999999"]
+    "mix", ["", "prefix=9", "decode=4", "decode=0x1", "prompt=1x1,", "decode=1x1,decode=1x1", "prompt=1x9999999999"]
 )
 def test_a_wrong_step_fails_before_loading(bolide, tmp_path, mix):
     assert "--step must be" in bolide.error("bench", tmp_path, "--step", mix)

@@ -24,6 +24,7 @@ bool take_part(std::string_view& text, StepMix& mix) {
   if (mix.streams == 0 && take_text(text, "decode=")) {
     return take_number(text, 1, mix.streams) && take_text(text, "x") && take_number(text, 0, mix.stream_context);
   }
+  if (mix.prefix == 0 && take_text(text, "prefix=")) return take_number(text, 1, mix.prefix);
   return mix.prompts == 0 && take_text(text, "prompt=") && take_number(text, 1, mix.prompts) && take_text(text, "x") &&
          take_number(text, 1, mix.prompt_length);
 }
@@ -31,7 +32,8 @@ bool take_part(std::string_view& text, StepMix& mix) {
 std::string name_of(const StepMix& mix) {
   const std::string decode = fmt::format("decode={}x{}", mix.streams, mix.stream_context);
   const std::string prompt = fmt::format("prompt={}x{}", mix.prompts, mix.prompt_length);
-  return mix.prompts == 0 ? decode : mix.streams == 0 ? prompt : decode + "," + prompt;
+  const std::string prefix = mix.prefix > 0 ? fmt::format(",prefix={}", mix.prefix) : "";
+  return (mix.prompts == 0 ? decode : mix.streams == 0 ? prompt : decode + "," + prompt) + prefix;
 }
 
 double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
@@ -41,9 +43,13 @@ double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 
 StepMix parse_step_mix(std::string_view text) {
   StepMix mix{.streams = 0};
   std::string_view rest = text;
-  if (!take_part(rest, mix) || (take_text(rest, ",") && !take_part(rest, mix)) || !rest.empty()) {
+  bool is_valid = take_part(rest, mix);
+  while (is_valid && take_text(rest, ",")) is_valid = take_part(rest, mix);
+  if (!is_valid || !rest.empty() || mix.streams + std::int64_t{mix.prompts} == 0) {
     fail(ErrorCode::invalid_argument,
-         "--step must be decode=STREAMSxCONTEXT, prompt=COUNTxLENGTH or both with a comma between, but is '{}'", text);
+         "--step must be decode=STREAMSxCONTEXT, prompt=COUNTxLENGTH or both with a comma between, and then "
+         "perhaps ,prefix=LENGTH, but is '{}'",
+         text);
   }
   return mix;
 }

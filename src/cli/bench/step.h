@@ -30,7 +30,7 @@ struct StepResult {
   std::vector<KernelRow> kernels;  // Costliest first.
 };
 
-// Reads "decode=STREAMSxCONTEXT", "prompt=COUNTxLENGTH", or both with a comma between.
+// Reads "decode=STREAMSxCONTEXT", "prompt=COUNTxLENGTH", or both, and perhaps "prefix=LENGTH", with commas between.
 StepMix parse_step_mix(std::string_view text);
 
 StepResult measure(Engine& engine, const StepMix& mix);

@@ -85,7 +85,10 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   const LoadedModel& loaded = implementation_->loaded;
   // An answer in a chat starts a text of its own, which has no leading space.
   const bool continues_prompt = !std::holds_alternative<Chat>(request.prompt);
-  EncodedPrompt prompt = loaded.text.encode(std::move(request.prompt), model().max_context);
+  EncodedPrompt prompt = loaded.text.encode(std::move(request.prompt),
+                                            request.truncate ? std::nullopt : std::optional(model().max_context),
+                                            request.add_special_tokens);
+  if (request.truncate) prompt.keep_last(*request.truncate);
   const RequestId id = implementation_->next_id++;
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens));
   job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),

@@ -20,11 +20,14 @@ Stream::Stream(const StreamContext& context, const Job& job, bool continues_prom
       id_(job.id),
       callback_(std::move(callback)),
       reports_logprobs_(request.logprobs.has_value()),
+      includes_stop_(request.include_stop),
+      seed_(job.choice.temperature > 0 ? std::optional(job.choice.seed) : std::nullopt),
       unscored_(job.scores_prompt ? static_cast<int>(job.prompt.size()) - 1 : 0),
       usage_{.prompt_tokens = std::ssize(job.prompt)},
       stops_(std::move(request.stop)) {
   if (const auto& tokenizer = context.text.tokenizer()) {
-    detokenizer_.emplace(*tokenizer, continues_prompt ? std::span(job.prompt) : std::span<const Token>());
+    detokenizer_.emplace(*tokenizer, continues_prompt ? std::span(job.prompt) : std::span<const Token>(),
+                         DecodeOptions{.skip_special_tokens = request.skip_special_tokens});
   }
   if (!request.echo) return;
   pending_.prompt.reserve(job.prompt.size());
@@ -77,6 +80,9 @@ void Stream::end(FinishReason reason, const std::optional<Error>& error) {
 
 void Stream::finish(FinishReason reason) {
   pending_.finish = reason;
+  pending_.stop = stops_.matched();
+  if (includes_stop_) pending_.text += pending_.stop;
+  pending_.seed = seed_;
   state_ = State::finished;
 }
 

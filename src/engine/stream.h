@@ -44,6 +44,8 @@ class Stream final : public Recipient {
   OutputCallback callback_;
   State state_ = State::open;
   bool reports_logprobs_;
+  bool includes_stop_;
+  std::optional<std::uint64_t> seed_;
   int unscored_;  // Prompt tokens whose Result is still to come.
   Usage usage_;
   Output pending_;

@@ -8,6 +8,12 @@
 
 namespace bolide {
 
+void EncodedPrompt::keep_last(std::int64_t count) {
+  if (std::ssize(tokens) <= count) return;
+  tokens.erase(tokens.begin(), tokens.end() - count);
+  text.reset();
+}
+
 TextSource::TextSource(std::filesystem::path path) : path_(std::move(path)) {
   if (gguf::is_file(path_)) embedded_ = gguf::read_text_files(path_);
 }
@@ -25,7 +31,7 @@ std::optional<ChatTemplate> TextSource::chat_template() const {
 TextModel::TextModel(const TextSource& source, bool parse_control_tokens)
     : tokenizer_(source.tokenizer()), template_(source.chat_template()), parse_control_tokens_(parse_control_tokens) {}
 
-EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_context) const {
+EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_context, bool add_special_tokens) const {
   if (auto* tokens = std::get_if<std::vector<Token>>(&prompt)) return {.tokens = std::move(*tokens)};
   if (!tokenizer_) fail(ErrorCode::unsupported, "the model has no tokenizer.json, so a prompt must be token ids");
 
@@ -43,7 +49,8 @@ EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_c
            input.text.size(), fewest);
     }
   }
-  std::vector<Token> tokens = tokenizer_->encode(input.text, {.add_special_tokens = !chat, .literal = input.literal});
+  std::vector<Token> tokens =
+      tokenizer_->encode(input.text, {.add_special_tokens = add_special_tokens && !chat, .literal = input.literal});
   return {.tokens = std::move(tokens), .text = std::move(input.text)};
 }
 

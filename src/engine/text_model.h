@@ -16,6 +16,9 @@
 namespace bolide {
 
 struct EncodedPrompt {
+  // Drops all but the last `count` tokens.
+  void keep_last(std::int64_t count);
+
   std::vector<Token> tokens;
   std::optional<std::string> text;  // What was tokenized, if anything was.
 };
@@ -41,7 +44,7 @@ class TextModel {
   bool has_chat_template() const { return template_.has_value(); }
 
   // Text that is sure to have more tokens than `max_context` is refused without being tokenized.
-  EncodedPrompt encode(Prompt prompt, std::optional<std::int64_t> max_context) const;
+  EncodedPrompt encode(Prompt prompt, std::optional<std::int64_t> max_context, bool add_special_tokens = true) const;
   // With the names of control tokens.
   std::string spell(std::span<const Token> tokens) const;
   // Without a tokenizer, a token reads as a space and its id.

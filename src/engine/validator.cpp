@@ -29,6 +29,36 @@ void check_sampling(const Sampling& sampling) {
   }
 }
 
+void check_supported(const Request& request) {
+  const auto refuse = [](bool is_set, std::string_view name) {
+    if (is_set) fail(ErrorCode::unsupported, "{} is not supported", name);
+  };
+  const Chat* chat = std::get_if<Chat>(&request.prompt);
+  refuse(chat && chat->continue_final_message, "continue_final_message");
+  const Sampling& sampling = request.sampling;
+  refuse(sampling.min_p.value_or(0) != 0, "min_p");
+  refuse(sampling.typical_p.value_or(1) != 1, "typical_p");
+  refuse(sampling.top_p_decay.has_value(), "top_p_decay");
+  refuse(sampling.repetition_penalty.value_or(1) != 1, "repetition_penalty");
+  refuse(sampling.presence_penalty != 0, "presence_penalty");
+  refuse(sampling.frequency_penalty != 0, "frequency_penalty");
+  refuse(!sampling.logit_bias.empty(), "logit_bias");
+  refuse(sampling.min_tokens.value_or(0) != 0, "min_tokens");
+  refuse(sampling.no_repeat_ngram_size.value_or(0) != 0, "no_repeat_ngram_size");
+  refuse(!sampling.banned_sequences.empty(), "banned_sequences");
+  refuse(!sampling.banned_words.empty(), "banned_words");
+  refuse(sampling.watermark.has_value(), "watermark");
+  refuse(!request.stop_sequences.empty(), "stop_sequences");
+  refuse(request.on_logits != nullptr, "on_logits");
+  refuse(request.reply.has_value(), "reply");
+  refuse(request.n != 1, "n other than 1");
+  refuse(request.best_of.value_or(1) != 1, "best_of other than 1");
+  refuse(request.beams.width.value_or(1) != 1, "beam search");
+  refuse(request.format.has_value(), "structured output");
+  refuse(request.rolling_window.value_or(RollingWindow{}).window != 0, "a rolling window");
+  refuse(!request.adapter.empty(), "an adapter");
+}
+
 void check_stop_strings(const std::vector<std::string>& stops) {
   if (stops.size() > kMaxStopStrings) {
     fail(ErrorCode::invalid_argument, "stop should have at most {} strings, found {}", kMaxStopStrings, stops.size());
@@ -84,6 +114,10 @@ void Validator::check(const Request& request) {
   if (const int count = request.logprobs.value_or(0); count < 0 || count > kMaxTopLogprobs) {
     fail(ErrorCode::invalid_argument, "logprobs should be from 0 to {}, found {}", kMaxTopLogprobs, count);
   }
+  if (request.truncate.value_or(1) < 1) {
+    fail(ErrorCode::invalid_argument, "truncate should be at least 1, found {}", *request.truncate);
+  }
+  check_supported(request);
   check_sampling(request.sampling);
   check_stop_strings(request.stop);
 }
@@ -102,6 +136,7 @@ Job Validator::make_job(RequestId id, const Request& request, std::vector<Token>
   job.choice.alternatives = static_cast<int>(std::min<std::int64_t>(request.logprobs.value_or(-1), model.vocabulary));
   if (!request.ignore_eos) job.end_tokens = generation.eos_tokens;
   if (length_dependent_from > 0 && length >= length_dependent_from) job.salt = std::to_string(length);
+  if (!request.cache_salt.empty()) job.salt += fmt::format(" {}:{}", request.cache_salt.size(), request.cache_salt);
   return job;
 }
 

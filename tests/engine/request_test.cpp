@@ -86,6 +86,38 @@ TEST(Limits, DefaultToTheRoomLeftAndOverflowWithBothNumbers) {
                {kPhrase, "1000000 bytes"});
 }
 
+TEST(Truncation, KeepsTheEndOfAPromptOfAnyLength) {
+  const TinyModel model;
+  Engine engine(model.options({.max_context = 64}));
+  const auto kept = [&](const std::string& prompt) {
+    return engine.generate({.prompt = prompt, .max_tokens = 1, .echo = true, .truncate = 3}).prompt_text;
+  };
+  EXPECT_EQ(kept(std::string(5000, 'q') + "XYZ"), "XYZ");
+  EXPECT_EQ(kept("X"), "X");
+  expect_error([&] { engine.generate({.prompt = "a", .truncate = 0}); }, ErrorCode::invalid_argument, {"truncate"});
+}
+
+TEST_F(Requests, ReportTheSeedThatRepeatsThem) {
+  const Output first =
+      engine.generate({.prompt = "Hi", .max_tokens = 20, .sampling = {.temperature = 1}, .ignore_eos = true});
+  EXPECT_EQ(sample({.seed = first.seed.value()}), ids_of(first.tokens));
+  EXPECT_FALSE(engine.generate({.prompt = "Hi", .max_tokens = 1}).seed);
+}
+
+TEST_F(Requests, MayDoWithoutBos) {
+  EXPECT_EQ(engine.generate({.prompt = "Hi", .max_tokens = 0, .add_special_tokens = false}).usage.prompt_tokens, 2);
+}
+
+TEST(CacheSalts, KeepPrefixesApart) {
+  const TinyModel model;
+  Engine engine(model.options());
+  const auto cached = [&](const char* salt) {
+    return engine.generate({.prompt = random_tokens(100, 1), .max_tokens = 1, .cache_salt = salt}).usage.cached_tokens;
+  };
+  for (const char* salt : {"", "a", "b"}) EXPECT_EQ(cached(salt), 0);
+  for (const char* salt : {"", "a", "b"}) EXPECT_GT(cached(salt), 0);
+}
+
 TEST_F(Requests, WithTinySamplingValuesAreGreedy) {
   const Output output = engine.generate({.prompt = "Hi", .max_tokens = 20, .ignore_eos = true, .logits = true});
   for (const ScoredToken& token : output.tokens) EXPECT_EQ(token.logits[token.id], std::ranges::max(token.logits));
@@ -185,6 +217,10 @@ TEST_F(Requests, EndAtAStopStringHoweverFarTheDeviceHasRun) {
       EXPECT_EQ(joined.tokens.size(), i + 2);
       EXPECT_EQ(joined.usage.output_tokens, i + 2);
     }
+    request.include_stop = true;
+    const Output included = engine.generate(request);
+    EXPECT_EQ(included.stop, request.stop[1]);
+    EXPECT_EQ(included.text, whole.text.substr(0, whole.text.find(included.stop)) + included.stop);
     ++checked;
   }
   EXPECT_GT(checked, 0);

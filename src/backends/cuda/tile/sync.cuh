@@ -27,6 +27,12 @@ BOLIDE_DEVICE void sync_warpgroup() {
   }
 }
 
+// Synchronizes the block's first kThreads threads.
+template <int kThreads>
+BOLIDE_DEVICE void sync_first_threads() {
+  asm volatile("bar.sync 4, %0;" ::"n"(kThreads) : "memory");
+}
+
 // Threads that have exited are not waited for.
 BOLIDE_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");

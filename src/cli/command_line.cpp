@@ -123,7 +123,8 @@ void add_serve(CLI::App& app, int& status) {
   add("--port", http.port, "0 picks a free port");
   add("--served-model-name", options->name, "The name that clients see; by default MODEL");
   add("--max-body-bytes", http.max_body_bytes, "The largest request")->check(at_least(1));
-  add("--max-unread-bytes", options->max_unread_bytes, "The most output held for one request")->check(at_least(1));
+  add("--max-unread-bytes", options->limits.max_unread_bytes, "The most output held for one request")
+      ->check(at_least(1));
   add("--client-timeout", http.client_timeout_seconds, "Seconds that a client may take to send, or go without reading")
       ->check(between(0.001, 86400));
   add_engine_options(command, options->engine, Use::host, false);

@@ -35,7 +35,7 @@ struct GenerateOptions {
 struct ServeOptions {
   EngineOptions engine;
   server::HttpOptions http;
-  std::size_t max_unread_bytes = server::kDefaultMaxUnreadBytes;
+  server::RequestLimits limits;
   std::string name;  // The model as it was given if empty.
 };
 

@@ -14,8 +14,7 @@ int run_serve(const ServeOptions& options) {
   server::HttpServer http(options.http);
   Engine engine(options.engine);
   const std::string& name = options.name.empty() ? options.engine.model : options.name;
-  server::Routes routes(
-      {.engine = engine, .name = name, .loaded_at = std::time(nullptr), .max_unread_bytes = options.max_unread_bytes});
+  server::Routes routes({.engine = engine, .limits = options.limits, .name = name, .loaded_at = std::time(nullptr)});
   http.run(routes, [&] { print(fmt::format("Serving {} on {}\n", name, http.url())); });
   return 0;
 }

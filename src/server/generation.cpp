@@ -18,7 +18,7 @@ class Generation {
   Generation(const ServedModel& model, const Job& job, std::unique_ptr<ReplyFormat> format,
              std::shared_ptr<Responder> responder)
       : engine_(model.engine),
-        max_unread_bytes_(model.max_unread_bytes),
+        max_unread_bytes_(model.limits.max_unread_bytes),
         copies_(job.copies),
         stream_(job.stream),
         format_(std::move(format)),
@@ -162,8 +162,8 @@ void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> f
       request.prompt = copy + 1 == job.copies ? std::move(prompt) : Prompt(prompt);
       if (request.sampling.seed) *request.sampling.seed += copy;
       const auto submit = [&](Request ready) {
-        return model.engine.submit(
-            std::move(ready), [generation, choice](Output&& output) { generation->add(choice, std::move(output)); });
+        return model.submit(std::move(ready),
+                            [generation, choice](Output&& output) { generation->add(choice, std::move(output)); });
       };
       generation->track(job.fit_max_tokens ? run_within_context(std::move(request), submit)
                                            : submit(std::move(request)));

@@ -8,9 +8,10 @@
 namespace bolide::server {
 namespace {
 
-void report_health(const ServedModel& model, const HttpRequest&, const std::shared_ptr<Responder>& responder) {
+void report_health(const Exchange& exchange) {
+  const ServedModel model = exchange.model();
   const EngineStats stats = model.engine.stats();
-  responder->send(
+  exchange.responder->send(
       {.status = stats.failed ? 503 : 200,
        .body = fmt::format(R"({{"status":"{}","waiting":{},"running":{},"kv_tokens_in_use":{},"kv_tokens":{},)"
                            R"("steps":{},"preemptions":{}}})",
@@ -18,30 +19,23 @@ void report_health(const ServedModel& model, const HttpRequest&, const std::shar
                            model.engine.memory_plan().kv_cache_tokens, stats.steps, stats.preemptions)});
 }
 
-struct Route {
-  std::string_view method;
-  std::string_view path;
-  // May throw until it has begun the reply.
-  void (*handle)(const ServedModel&, const HttpRequest&, const std::shared_ptr<Responder>&);
-  HttpResponse (*word_failure)(const Failure&);
-};
-
-constexpr Route kRoutes[] = {
-    {"POST", "/v1/completions", openai::complete, openai::error_response},
-    {"POST", "/v1/chat/completions", openai::complete_chat, openai::error_response},
-    {"GET", "/v1/models", openai::list_models, openai::error_response},
-    {"GET", "/health", report_health, openai::error_response},
-};
+std::vector<Route> all_routes() {
+  std::vector<Route> routes(api_routes().begin(), api_routes().end());
+  routes.push_back({"GET", "/health", RouteKind::probe, report_health, openai::error_response});
+  return routes;
+}
 
 }  // namespace
 
 void Routes::handle(const HttpRequest& request, const std::shared_ptr<Responder>& responder) {
+  static const std::vector<Route> kRoutes = all_routes();
   std::string allowed;
   for (const Route& route : kRoutes) {
-    if (route.path != request.path) continue;
+    const std::string_view path = request.path, fixed = route.path.substr(0, route.path.find('{'));
+    if (fixed == route.path ? path != fixed : !path.starts_with(fixed)) continue;
     if (route.method == request.method) {
       try {
-        return route.handle(model_, request, responder);
+        return route.handle({request, responder, path.substr(fixed.size()), catalog_, nullptr});
       } catch (const std::exception& error) {
         return responder->send(route.word_failure(failure_of(error)));
       }
@@ -54,7 +48,7 @@ void Routes::handle(const HttpRequest& request, const std::shared_ptr<Responder>
     return responder->send(response);
   }
   std::string message = fmt::format("there is no route {}; the routes are", request.path);
-  for (const Route& route : kRoutes) message.append(&route == kRoutes ? " " : ", ") += route.path;
+  for (const Route& route : kRoutes) message.append(&route == kRoutes.data() ? " " : ", ") += route.path;
   responder->send(refuse(404, std::move(message)));
 }
 

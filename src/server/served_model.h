@@ -1,21 +1,41 @@
-// An Engine as clients know it.
+// A model as one HTTP request may use it. `submit` is the one way from a protocol to the Engine: it applies the
+// caller's cache partition, the adapter and the bound on open requests, and feeds the metrics, the log and the trace.
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "bolide/engine.h"
 
 namespace bolide::server {
 
-inline constexpr std::size_t kDefaultMaxUnreadBytes = 256 << 20;
+// What the operator allows. Where one is unset, the protocols' own limit holds.
+struct RequestLimits {
+  std::int64_t max_concurrent_requests = 50'000;  // For each model, queued or running. Enforced by `submit`.
+  std::optional<std::int64_t> max_input_tokens;   // Enforced by `submit`.
+  std::optional<std::int64_t> max_best_of;
+  std::optional<std::int64_t> max_stop_sequences;
+  std::optional<std::int64_t> max_top_n_tokens;
+  std::optional<std::int64_t> max_client_batch_size;  // Prompts in one request.
+  // The most output that is held for one request: a stream's backlog, or an unstreamed reply.
+  std::size_t max_unread_bytes = 256 << 20;
+};
 
+class Visit;
+
+// Copies are cheap, and may be kept until the request's last Output.
 struct ServedModel {
   Engine& engine;
-  std::string name;
+  const RequestLimits& limits;
+  std::string name;            // The adapter's, if one was chosen.
+  std::string adapter;         // Empty for the model itself.
   std::int64_t loaded_at = 0;  // Unix time.
-  // The most output that is held for one request: a stream's backlog, or an unstreamed reply.
-  std::size_t max_unread_bytes = kDefaultMaxUnreadBytes;
+  std::shared_ptr<Visit> visit;
+
+  // As Engine::submit. May be called many times for one HTTP request, from any thread.
+  RequestId submit(Request request, OutputCallback on_output) const;
 };
 
 }  // namespace bolide::server

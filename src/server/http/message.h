@@ -15,6 +15,7 @@ struct HttpRequest {
   std::string path;    // Without the query.
   Headers headers;     // Names are in lower case.
   std::string body;
+  std::string id;  // Also in the reply's X-Request-Id, the log and the trace.
 
   // Empty if the header is absent.
   std::string_view header(std::string_view name) const {

@@ -16,6 +16,8 @@ std::string_view reason_phrase(int status) {
     case 404: return "Not Found";
     case 405: return "Method Not Allowed";
     case 413: return "Content Too Large";
+    case 422: return "Unprocessable Content";
+    case 424: return "Failed Dependency";
     case 429: return "Too Many Requests";
     case 431: return "Request Header Fields Too Large";
     case 500: return "Internal Server Error";
@@ -76,6 +78,11 @@ void Responder::close(std::string_view data) {
   unframed_ += data;
   ended_ = true;
   notify(std::move(lock));
+}
+
+void Responder::keep_alive_with(std::string text) {
+  const std::lock_guard lock(mutex_);
+  keep_alive_ = std::move(text);
 }
 
 void Responder::on_cancel(std::function<void()> callback) {

@@ -29,6 +29,9 @@ class Responder {
   std::size_t write(std::string_view data);
   void close(std::string_view data);
 
+  // Text that an open stream sends whenever it has been silent for a while.
+  void keep_alive_with(std::string text);
+
   // Calls `callback` once if the client hangs up or the server stops, at once if that has already happened.
   void on_cancel(std::function<void()> callback);
 
@@ -45,6 +48,7 @@ class Responder {
   std::mutex mutex_;
   std::string framed_;    // Ready for the wire.
   std::string unframed_;  // The stream's next chunk.
+  std::string keep_alive_;
   bool streaming_ = false;
   bool ended_ = false;
   bool woken_ = false;

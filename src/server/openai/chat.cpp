@@ -140,10 +140,11 @@ Call read_chat_completion(std::string_view body) {
 
 }  // namespace
 
-void complete_chat(const ServedModel& model, const HttpRequest& request, const std::shared_ptr<Responder>& responder) {
-  Call call = read_chat_completion(request.body);
+void complete_chat(const Exchange& exchange) {
+  const ServedModel model = exchange.model();
+  Call call = read_chat_completion(exchange.request.body);
   auto reply = std::make_unique<ChatReply>(model, call);
-  start_job(model, std::move(call.job), std::move(reply), responder);
+  start_job(model, std::move(call.job), std::move(reply), exchange.responder);
 }
 
 }  // namespace bolide::server::openai

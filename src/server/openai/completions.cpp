@@ -116,10 +116,11 @@ Call read_completion(std::string_view body) {
 
 }  // namespace
 
-void complete(const ServedModel& model, const HttpRequest& request, const std::shared_ptr<Responder>& responder) {
-  Call call = read_completion(request.body);
+void complete(const Exchange& exchange) {
+  const ServedModel model = exchange.model();
+  Call call = read_completion(exchange.request.body);
   auto reply = std::make_unique<CompletionReply>(model, call);
-  start_job(model, std::move(call.job), std::move(reply), responder);
+  start_job(model, std::move(call.job), std::move(reply), exchange.responder);
 }
 
 }  // namespace bolide::server::openai

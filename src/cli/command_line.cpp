@@ -139,8 +139,29 @@ void add_inspect(CLI::App& app, int& status) {
   command.callback([options, &status] { status = run_inspect(*options); });
 }
 
+CLI::Option* add_replay_options(CLI::App& command, ReplayOptions& replay) {
+  CLI::Option* trace = command.add_option("--trace", replay.file, "Replay this file of Mooncake's JSON lines");
+  for (const char* name : {"--input-len", "--output-len", "--concurrency"}) trace->excludes(name);
+  const auto add = [&](const char* name, auto& value, const char* description, double least) {
+    return command.add_option(name, value, description)->check(at_least(least));
+  };
+  for (CLI::Option* flag : {
+           add("--rate", replay.rates, "Mean requests a second, or several with commas; by default the trace's", 1e-6)
+               ->delimiter(',')
+               ->allow_extra_args(false),
+           add("--first-token-limit", replay.first_token_limit_ms, "In milliseconds", 0.01)->capture_default_str(),
+           add("--between-tokens-limit", replay.between_tokens_limit_ms, "In milliseconds", 0.01)
+               ->capture_default_str(),
+           add("--block-tokens", replay.block_tokens, "Tokens that a hash id stands for", 1)->capture_default_str(),
+           add_text(command, "--svg", replay.svg_file, "Draw latency against throughput in this file"),
+       }) {
+    flag->needs(trace)->group("Trace");
+  }
+  return trace->group("Trace");
+}
+
 void add_bench(CLI::App& app, int& status) {
-  CLI::App& command = *app.add_subcommand("bench", "Time a workload or single steps");
+  CLI::App& command = *app.add_subcommand("bench", "Time a workload, a recorded trace or single steps");
   const auto options = std::make_shared<BenchOptions>();
   Workload& workload = options->workload.emplace();
   const auto add = [&](const char* name, auto& value, const char* description, double least) {
@@ -152,12 +173,15 @@ void add_bench(CLI::App& app, int& status) {
   const std::vector<CLI::Option*> workload_flags = {
       add("--input-len", workload.input_length, "Tokens in each prompt", 1),
       add("--output-len", workload.output_length, "Tokens in each answer", 1),
-      add("--requests", workload.requests, "Requests in all", 1),
+      add("--requests", workload.requests, "Requests in all; with --trace, its first so many, and by default all", 1),
       add("--concurrency", workload.concurrency, "Requests open at a time; by default all", 1),
-      add("--temperature", workload.temperature, "0 is greedy", 0),
-      add("--seed", workload.seed, "Seeds the prompts", 0),
-      add("--vocabulary", workload.vocabulary, "Draw ids below this; by default the model's, or 256 with --url", 2),
+      add("--temperature", workload.drawing.temperature, "0 is greedy", 0),
+      add("--seed", workload.drawing.seed, "Seeds the prompts", 0),
+      add("--vocabulary", workload.drawing.vocabulary, "Draw ids below this; by default the model's, or 256 with --url",
+          2),
   };
+  const CLI::Option* trace = add_replay_options(command, options->replay.emplace());
+  const CLI::Option* requests = command.get_option("--requests");
   command.add_flag("--json", options->json, "Print JSON");
   CLI::Option* url =
       add_text(command, "--url", options->url, "Time this OpenAI-style server; MODEL is its model's name");
@@ -175,7 +199,12 @@ void add_bench(CLI::App& app, int& status) {
     if (const auto flag = std::ranges::find_if(engine_flags, given); options->url && flag != engine_flags.end()) {
       throw CLI::ExcludesError("--url", (*flag)->get_name());
     }
-    if (!options->steps.empty() && std::ranges::none_of(workload_flags, given)) options->workload.reset();
+    options->replay->drawing = options->workload->drawing;
+    if (given(requests)) options->replay->requests = options->workload->requests;
+    if (!given(trace)) options->replay.reset();
+    if (given(trace) || (!options->steps.empty() && std::ranges::none_of(workload_flags, given))) {
+      options->workload.reset();
+    }
     status = run_bench(*options);
   });
 }

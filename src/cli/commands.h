@@ -11,7 +11,7 @@
 #include "bolide/perplexity.h"
 #include "bolide/quantize.h"
 #include "bolide/request.h"
-#include "cli/bench/workload.h"
+#include "cli/bench/replay.h"
 #include "server/http/server.h"
 #include "server/served_model.h"
 
@@ -47,6 +47,7 @@ struct InspectOptions {
 struct BenchOptions {
   EngineOptions engine;
   std::optional<Workload> workload;
+  std::optional<ReplayOptions> replay;
   std::vector<std::string> steps;
   std::optional<std::string> url;
   std::string api_key;

@@ -30,25 +30,39 @@ Json json_of(const MemoryPlan& plan) {
 
 Json json_of(const std::optional<Spread>& spread) {
   if (!spread) return nullptr;
-  return {{"mean", spread->mean}, {"median", spread->median}, {"p99", spread->p99}};
+  return {{"mean", spread->mean}, {"median", spread->median}, {"p90", spread->p90}, {"p99", spread->p99}};
+}
+
+Json with_timing(Json json, const Timing& timing) {
+  json.update(Json{{"seconds", timing.seconds},
+                   {"input_tokens", timing.usage.prompt_tokens},
+                   {"cached_tokens", timing.usage.cached_tokens},
+                   {"output_tokens", timing.usage.output_tokens},
+                   {"requests_per_second", timing.requests_per_second},
+                   {"output_tokens_per_second", timing.output_tokens_per_second},
+                   {"total_tokens_per_second", timing.total_tokens_per_second},
+                   {"time_to_first_token_ms", json_of(timing.first_token_ms)},
+                   {"time_between_tokens_ms", json_of(timing.between_tokens_ms)},
+                   {"stream_tokens_per_second", json_of(timing.stream_tokens_per_second)}});
+  return json;
 }
 
 Json json_of(const WorkloadResult& result) {
-  return {{"input_len", result.workload.input_length},
-          {"output_len", result.workload.output_length},
-          {"requests", result.workload.requests},
-          {"concurrency", result.workload.streams()},
-          {"temperature", result.workload.temperature},
-          {"seconds", result.seconds},
-          {"input_tokens", result.usage.prompt_tokens},
-          {"cached_tokens", result.usage.cached_tokens},
-          {"output_tokens", result.usage.output_tokens},
-          {"requests_per_second", result.requests_per_second},
-          {"output_tokens_per_second", result.output_tokens_per_second},
-          {"total_tokens_per_second", result.total_tokens_per_second},
-          {"time_to_first_token_ms", json_of(result.first_token_ms)},
-          {"time_between_tokens_ms", json_of(result.between_tokens_ms)},
-          {"stream_tokens_per_second", json_of(result.stream_tokens_per_second)}};
+  return with_timing({{"input_len", result.workload.input_length},
+                      {"output_len", result.workload.output_length},
+                      {"requests", result.workload.requests},
+                      {"concurrency", result.workload.streams()},
+                      {"temperature", result.workload.drawing.temperature}},
+                     result.timing);
+}
+
+Json json_of(const ReplayResult& result) {
+  const Json shares = {{"first_token", result.first_token_share},
+                       {"between_tokens", result.between_tokens_share},
+                       {"both", result.both_share}};
+  return with_timing(
+      {{"rate", result.rate}, {"requests", result.requests}, {"failed", result.failed}, {"share_within", shares}},
+      result.timing);
 }
 
 Json json_of(const KernelRow& row) {
@@ -125,6 +139,7 @@ std::string bench_json(const BenchReport& report) {
     json["peak_resident_bytes"] = report.process->peak_resident_bytes;
   }
   if (report.workload) json.update(json_of(*report.workload));
+  for (const ReplayResult& result : report.replays) json["replays"].push_back(json_of(result));
   for (const StepResult& step : report.steps) json["steps"].push_back(json_of(step));
   return pretty(json);
 }

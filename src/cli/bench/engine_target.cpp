@@ -8,27 +8,30 @@ namespace {
 
 // Shared with the callbacks, which outlive a run that fails.
 struct Progress {
-  std::vector<Trace> traces;
+  std::vector<TimedRequest> requests;
+  bool records_errors = false;
   std::mutex mutex;
   std::condition_variable changed;
   int open = 0;
-  std::optional<Error> error;
+  std::optional<Error> fatal;
 
-  void record(Trace& trace, const Output& output) {
-    trace.arrivals.insert(trace.arrivals.end(), output.tokens.size(), Clock::now());
+  void record(TimedRequest& request, const Output& output) {
+    request.arrivals.insert(request.arrivals.end(), output.tokens.size(), Clock::now());
     if (!output.finish) return;
-    trace.usage = output.usage;
+    request.usage = output.usage;
+    request.error = output.error;
     const std::lock_guard lock(mutex);
     --open;
-    if (!error) error = output.error;
+    if (!fatal && output.error && (!records_errors || output.error->code() == ErrorCode::device)) fatal = output.error;
     changed.notify_one();
   }
 
-  // Waits until at most `most` requests are open, then counts `added` more.
-  void wait(int most, int added) {
+  // Waits until `due` has come and at most `most` requests are open, then counts `added` more.
+  void wait(Clock::time_point due, int most, int added) {
     std::unique_lock lock(mutex);
-    changed.wait(lock, [&] { return open <= most || error; });
-    if (error) throw Error(*error);
+    if (Clock::now() < due) changed.wait_until(lock, due, [&] { return fatal.has_value(); });
+    changed.wait(lock, [&] { return open <= most || fatal; });
+    if (fatal) throw Error(*fatal);
     open += added;
   }
 };
@@ -40,20 +43,25 @@ class EngineTarget final : public Target {
   Token vocabulary() const override { return static_cast<Token>(engine_.model().vocabulary); }
   bool outlives_run() const override { return false; }
 
-  void run(const Workload& workload, std::vector<Trace>& traces) override {
+  void run(std::vector<TimedRequest>& requests, Clock::time_point start, const RunOptions& options) override {
     const auto progress = std::make_shared<Progress>();
-    progress->traces = std::move(traces);
-    for (Trace& trace : progress->traces) {
-      progress->wait(workload.streams() - 1, 1);
-      trace.sent = Clock::now();
-      engine_.submit({.prompt = std::move(trace.prompt),
-                      .max_tokens = workload.output_length,
-                      .sampling = {.temperature = workload.temperature},
-                      .ignore_eos = true},
-                     [progress, &trace](Output&& output) { progress->record(trace, output); });
+    progress->requests = std::move(requests);
+    progress->records_errors = options.records_errors;
+    for (TimedRequest& request : progress->requests) {
+      progress->wait(start + request.delay, options.streams - 1, 1);
+      request.sent = Clock::now();
+      try {
+        engine_.submit({.prompt = std::move(request.prompt),
+                        .max_tokens = request.output_length,
+                        .sampling = {.temperature = options.temperature},
+                        .ignore_eos = true},
+                       [progress, &request](Output&& output) { progress->record(request, output); });
+      } catch (const Error& error) {
+        progress->record(request, {.finish = FinishReason::error, .error = error});
+      }
     }
-    progress->wait(0, 0);
-    traces = std::move(progress->traces);
+    progress->wait(start, 0, 0);
+    requests = std::move(progress->requests);
   }
 
  private:

@@ -14,6 +14,7 @@ namespace bolide::cli {
 namespace {
 
 constexpr std::size_t kLongestRefusalShown = 600;
+constexpr long kLongestPollMs = 1000;
 constexpr long kConnectTimeoutSeconds = 30;
 // To reuse a connection libcurl looks at every open one, which past this many costs more than making another.
 constexpr std::size_t kMostConnectionsSearched = 256;
@@ -24,6 +25,7 @@ struct Transfer {
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{curl_easy_init(), curl_easy_cleanup};
   std::string body;
   HttpClient::Receiver receiver;
+  HttpClient::OnError on_error;
   std::string refusal;
   std::exception_ptr thrown;
 
@@ -65,10 +67,11 @@ class HttpClient::Implementation {
     close(epoll_);
   }
 
-  void post(std::string body, Receiver receiver) {
+  void post(std::string body, Receiver receiver, OnError on_error) {
     auto transfer = std::make_unique<Transfer>();
     transfer->body = std::move(body);
     transfer->receiver = std::move(receiver);
+    transfer->on_error = std::move(on_error);
     CURL* const handle = transfer->handle.get();
     curl_easy_setopt(handle, CURLOPT_URL, url_.c_str());
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -83,11 +86,17 @@ class HttpClient::Implementation {
     curl_easy_setopt(handle, CURLOPT_FORBID_REUSE, alone);
     curl_multi_add_handle(multi_, handle);
     transfers_.emplace(handle, std::move(transfer));
-    poll(false);
+    poll(0);
   }
 
   void wait(std::size_t most) {
-    while (transfers_.size() > most) poll(true);
+    while (transfers_.size() > most) poll(kLongestPollMs);
+  }
+
+  void wait_until(std::chrono::steady_clock::time_point due) {
+    for (auto now = std::chrono::steady_clock::now(); now < due; now = std::chrono::steady_clock::now()) {
+      poll(std::min<long>(std::chrono::ceil<std::chrono::milliseconds>(due - now).count(), kLongestPollMs));
+    }
   }
 
  private:
@@ -99,13 +108,14 @@ class HttpClient::Implementation {
     return epoll_ctl(self->epoll_, operation, socket, &event) == 0 || operation == EPOLL_CTL_DEL ? 0 : -1;
   }
 
-  void poll(bool block) {
+  void poll(long most_ms) {
     long timeout_ms = 0;
     curl_multi_timeout(multi_, &timeout_ms);
     if (timeout_ms == 0) act(CURL_SOCKET_TIMEOUT, 0);
     // Few at a time, or busy streams would hold up the requests that are still to be posted.
     std::array<epoll_event, 16> events;
-    const int ready = epoll_wait(epoll_, events.data(), events.size(), block ? static_cast<int>(timeout_ms) : 0);
+    const int ready = epoll_wait(epoll_, events.data(), events.size(),
+                                 static_cast<int>(timeout_ms < 0 ? most_ms : std::min(timeout_ms, most_ms)));
     for (int index = 0; index < ready; ++index) {
       const std::uint32_t flags = events[index].events;
       act(events[index].data.fd, (flags & ~EPOLLOUT ? CURL_CSELECT_IN : 0) | (flags & EPOLLOUT ? CURL_CSELECT_OUT : 0));
@@ -125,10 +135,14 @@ class HttpClient::Implementation {
   void finish(CURL* handle, CURLcode code) {
     curl_multi_remove_handle(multi_, handle);
     const std::unique_ptr<Transfer> transfer = std::move(transfers_.extract(handle).mapped());
-    if (transfer->thrown) std::rethrow_exception(transfer->thrown);
-    if (code != CURLE_OK) fail(ErrorCode::io, "a request to {} failed: {}", url_, curl_easy_strerror(code));
-    if (transfer->status() != 200) {
-      fail(ErrorCode::io, "{} answered with status {}: {}", url_, transfer->status(), transfer->refusal);
+    try {
+      if (transfer->thrown) std::rethrow_exception(transfer->thrown);
+      if (code != CURLE_OK) fail(ErrorCode::io, "a request to {} failed: {}", url_, curl_easy_strerror(code));
+      if (transfer->status() != 200) {
+        fail(ErrorCode::io, "{} answered with status {}: {}", url_, transfer->status(), transfer->refusal);
+      }
+    } catch (const Error& error) {
+      transfer->on_error(error);
     }
   }
 
@@ -144,10 +158,12 @@ HttpClient::HttpClient(std::string url, const std::vector<std::string>& headers)
 
 HttpClient::~HttpClient() = default;
 
-void HttpClient::post(std::string body, Receiver receiver) {
-  implementation_->post(std::move(body), std::move(receiver));
+void HttpClient::post(std::string body, Receiver receiver, OnError on_error) {
+  implementation_->post(std::move(body), std::move(receiver), std::move(on_error));
 }
 
 void HttpClient::wait(std::size_t most) { implementation_->wait(most); }
+
+void HttpClient::wait_until(std::chrono::steady_clock::time_point due) { implementation_->wait_until(due); }
 
 }  // namespace bolide::cli

@@ -9,7 +9,19 @@ namespace {
 
 std::string spread_row(std::string_view label, const std::optional<Spread>& spread) {
   if (!spread) return "";
-  return fmt::format("  {:<26}{:12.3f}{:12.3f}{:12.3f}\n", label, spread->mean, spread->median, spread->p99);
+  return fmt::format("  {:<26}{:12.3f}{:12.3f}{:12.3f}{:12.3f}\n", label, spread->mean, spread->median, spread->p90,
+                     spread->p99);
+}
+
+std::string timing_text(const Timing& timing) {
+  std::string text = fmt::format("  {:<26}{:12.1f}\n", "Output tokens/s", timing.output_tokens_per_second);
+  text += fmt::format("  {:<26}{:12.1f}\n", "Total tokens/s", timing.total_tokens_per_second);
+  text += fmt::format("  {:<26}{:12.2f}\n", "Requests/s", timing.requests_per_second);
+  text += fmt::format("  {:<26}{:12}\n", "Cached prompt tokens", timing.usage.cached_tokens);
+  text += fmt::format("  {:<26}{:>12}{:>12}{:>12}{:>12}\n", "", "mean", "median", "p90", "p99");
+  return text + spread_row("Time to first token, ms", timing.first_token_ms) +
+         spread_row("Time between tokens, ms", timing.between_tokens_ms) +
+         spread_row("Decode tokens/s a stream", timing.stream_tokens_per_second);
 }
 
 // "bfloat16 with fp8 weights, fp8 static inputs"
@@ -34,17 +46,24 @@ std::string heading_text(const BenchReport& report) {
 
 std::string workload_text(const WorkloadResult& result) {
   const Workload& workload = result.workload;
-  std::string text = fmt::format("\n{} requests of {} tokens in and {} out, {} at a time, temperature {}: {:.3f} s\n",
-                                 workload.requests, workload.input_length, workload.output_length, workload.streams(),
-                                 workload.temperature, result.seconds);
-  text += fmt::format("  {:<26}{:12.1f}\n", "Output tokens/s", result.output_tokens_per_second);
-  text += fmt::format("  {:<26}{:12.1f}\n", "Total tokens/s", result.total_tokens_per_second);
-  text += fmt::format("  {:<26}{:12.2f}\n", "Requests/s", result.requests_per_second);
-  text += fmt::format("  {:<26}{:12}\n", "Cached prompt tokens", result.usage.cached_tokens);
-  text += fmt::format("  {:<26}{:>12}{:>12}{:>12}\n", "", "mean", "median", "p99");
-  return text + spread_row("Time to first token, ms", result.first_token_ms) +
-         spread_row("Time between tokens, ms", result.between_tokens_ms) +
-         spread_row("Decode tokens/s a stream", result.stream_tokens_per_second);
+  return fmt::format("\n{} requests of {} tokens in and {} out, {} at a time, temperature {}: {:.3f} s\n",
+                     workload.requests, workload.input_length, workload.output_length, workload.streams(),
+                     workload.drawing.temperature, result.timing.seconds) +
+         timing_text(result.timing);
+}
+
+std::string replay_text(const ReplayResult& result, const ReplayOptions& options) {
+  const auto share_row = [](const std::string& label, double share) {
+    return fmt::format("  {:<32}{:5.1f}%\n", label, 100 * share);
+  };
+  const Usage& usage = result.timing.usage;
+  return fmt::format("\n{} requests at {:.3g} a second: {} finished, with {} tokens in and {} out: {:.3f} s\n",
+                     result.requests, result.rate, result.requests - result.failed, usage.prompt_tokens,
+                     usage.output_tokens, result.timing.seconds) +
+         share_row(fmt::format("First token within {:g} ms", options.first_token_limit_ms), result.first_token_share) +
+         share_row(fmt::format("Between tokens within {:g} ms", options.between_tokens_limit_ms),
+                   result.between_tokens_share) +
+         share_row("Within both", result.both_share) + timing_text(result.timing);
 }
 
 std::string step_text(const StepResult& step) {

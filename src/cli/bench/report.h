@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bolide/inspect.h"
+#include "cli/bench/replay.h"
 #include "cli/bench/step.h"
 #include "cli/bench/workload.h"
 
@@ -24,12 +25,14 @@ struct BenchReport {
   std::optional<std::string> url;
   std::optional<ProcessFacts> process;
   std::optional<WorkloadResult> workload;
+  std::vector<ReplayResult> replays;
   std::vector<StepResult> steps;
 };
 
 // The text comes in parts, so that each shows as soon as it is measured.
 std::string heading_text(const BenchReport& report);
 std::string workload_text(const WorkloadResult& result);
+std::string replay_text(const ReplayResult& result, const ReplayOptions& options);
 std::string step_text(const StepResult& step);
 std::string memory_text(const ProcessFacts& process);
 

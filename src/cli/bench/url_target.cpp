@@ -13,10 +13,10 @@ namespace {
 constexpr Token kSafeVocabulary = 256;
 constexpr std::size_t kMaxEventBytes = 1 << 20;
 
-// Reads one request's server-sent events into its trace.
+// Reads one request's server-sent events into its record.
 class EventReader {
  public:
-  EventReader(Trace& trace, std::int64_t expected) : trace_(&trace), expected_(expected) {}
+  explicit EventReader(TimedRequest& request) : request_(&request) {}
 
   void operator()(std::string_view piece) {
     const Clock::time_point now = Clock::now();
@@ -39,8 +39,8 @@ class EventReader {
       // Some servers end with an event that has no token, only the reason.
       Json& choice = event["choices"][0];
       if (choice.is_object() && (!choice.value("text", "").empty() || choice["finish_reason"].is_null() ||
-                                 std::ssize(trace_->arrivals) + 1 == expected_)) {
-        trace_->arrivals.push_back(now);
+                                 std::ssize(request_->arrivals) + 1 == request_->output_length)) {
+        request_->arrivals.push_back(now);
       }
       if (event.contains("usage") && event["usage"].is_object()) read_usage(event["usage"]);
     } catch (const Json::exception& error) {
@@ -50,13 +50,12 @@ class EventReader {
 
   void read_usage(Json& usage) {
     const Json& cached = usage["prompt_tokens_details"]["cached_tokens"];
-    trace_->usage = {.prompt_tokens = usage.at("prompt_tokens"),
-                     .cached_tokens = cached.is_null() ? 0 : cached.get<std::int64_t>(),
-                     .output_tokens = usage.at("completion_tokens")};
+    request_->usage = {.prompt_tokens = usage.at("prompt_tokens"),
+                       .cached_tokens = cached.is_null() ? 0 : cached.get<std::int64_t>(),
+                       .output_tokens = usage.at("completion_tokens")};
   }
 
-  Trace* trace_;
-  std::int64_t expected_;  // Tokens.
+  TimedRequest* request_;
   std::string line_;
 };
 
@@ -81,22 +80,21 @@ class UrlTarget final : public Target {
   Token vocabulary() const override { return kSafeVocabulary; }
   bool outlives_run() const override { return true; }
 
-  void run(const Workload& workload, std::vector<Trace>& traces) override {
-    const std::string opening =
-        fmt::format(R"({{"model":{},"max_tokens":{},"temperature":{},"ignore_eos":true,"stream":true,)"
-                    R"("stream_options":{{"include_usage":true}},"prompt":[)",
-                    model_json_, workload.output_length, workload.temperature);
-    for (Trace& trace : traces) {
-      std::string body = opening;
-      server::append_each(body, trace.prompt, [&](Token id) { server::append_integer(body, id); });
-      client_.wait(workload.streams() - 1);
-      trace.sent = Clock::now();
-      client_.post(std::move(body) + "]}", EventReader(trace, workload.output_length));
+  void run(std::vector<TimedRequest>& requests, Clock::time_point start, const RunOptions& options) override {
+    for (TimedRequest& request : requests) {
+      std::string body = fmt::format(R"({{"model":{},"max_tokens":{},"temperature":{},"ignore_eos":true,"stream":true,)"
+                                     R"("stream_options":{{"include_usage":true}},"prompt":[)",
+                                     model_json_, request.output_length, options.temperature);
+      server::append_each(body, request.prompt, [&](Token id) { server::append_integer(body, id); });
+      client_.wait_until(start + request.delay);
+      client_.wait(options.streams - 1);
+      request.sent = Clock::now();
+      client_.post(std::move(body) + "]}", EventReader(request), [&](const Error& error) {
+        if (!options.records_errors) throw error;
+        request.error = error;
+      });
     }
     client_.wait(0);
-    if (std::ranges::any_of(traces, [](const Trace& trace) { return trace.usage.prompt_tokens == 0; })) {
-      fail(ErrorCode::io, "a stream ended without its usage: does the server honour stream_options.include_usage?");
-    }
   }
 
  private:

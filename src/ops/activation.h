@@ -12,7 +12,8 @@ enum class Activation : std::uint8_t { none, silu, gelu, gelu_tanh, relu };
 
 BOLIDE_PORTABLE float times_sigmoid(float x, float of) {
 #ifdef __CUDA_ARCH__
-  return __fdividef(x, 1 + __expf(-of));
+  asm("ex2.approx.ftz.f32 %0, %1; add.f32 %0, %0, 1.0; rcp.approx.ftz.f32 %0, %0;" : "=f"(of) : "f"(of * -1.44269504f));
+  return x * of;
 #else
   return x / (1 + expf(-of));
 #endif

@@ -27,6 +27,21 @@ BOLIDE_PORTABLE int in_codes(int head_size, unsigned token, int dimension) {
   return token * head_size + (dimension ^ swizzle * 16);
 }
 
+// The layout below, for a writer that keeps to one head and has no time for branches.
+struct EntryStrides {
+  // In bytes from the head's first entry. `offset` is a dimension's.
+  BOLIDE_PORTABLE std::uint64_t at(unsigned entry, unsigned offset) const {
+    const unsigned token = entry % kPageSize;
+    return std::uint64_t{entry / kPageSize} * page_bytes +
+           (token * token_bytes + (offset ^ (token * swizzle_step & swizzle_mask)));
+  }
+
+  unsigned page_bytes;
+  unsigned token_bytes;
+  unsigned swizzle_step = 0;
+  unsigned swizzle_mask = 0;
+};
+
 struct KvCache {
   // In floats, or in bytes if there are codes.
   BOLIDE_PORTABLE std::int64_t head_in_page(int page, int head, Storage known) const {
@@ -51,6 +66,20 @@ struct KvCache {
   BOLIDE_PORTABLE float* own_scale(int entry, int head, bool is_value) const {
     std::uint8_t* codes = static_cast<std::uint8_t*>(data) + head_in_page(entry / kPageSize, head, Storage::int8);
     return reinterpret_cast<float*>(codes + 2 * kPageSize * head_size) + row_of(entry, is_value);
+  }
+
+  // These three are for floats of this size in heads that tiles divide, and for fp8.
+  BOLIDE_PORTABLE char* first_entry(int float_bytes, int head, bool is_value) const {
+    return static_cast<char*>(data) +
+           (2 * head + is_value) * kPageSize * head_size * (storage == Storage::fp8 ? 1 : float_bytes);
+  }
+  BOLIDE_PORTABLE EntryStrides entry_strides(unsigned float_bytes) const {
+    const unsigned size = head_size, page = kv_heads * 2 * kPageSize * size;
+    if (storage != Storage::fp8) return {page * float_bytes, kTile * float_bytes, 8 * float_bytes, 7 * 8 * float_bytes};
+    return {page, size, size / 8, size <= 128 ? size - 16 : 0};
+  }
+  BOLIDE_PORTABLE unsigned dimension_offset(int float_bytes, unsigned dimension) const {
+    return storage == Storage::fp8 ? dimension : (dimension / kTile * kTileElements + dimension % kTile) * float_bytes;
   }
 
   // For fp8.

@@ -88,14 +88,22 @@ BOLIDE_DEVICE void pin(float (&sums)[kCount]) {
 #define BOLIDE_WGMMA_16_BIT(options, ...) \
   BOLIDE_WGMMA(Bfloat16, "k16.f32.bf16.bf16", "+f", options, __VA_ARGS__); \
   BOLIDE_WGMMA(Float16, "k16.f32.f16.f16", "+f", options, __VA_ARGS__)
+#define BOLIDE_WGMMA_FLOATS(constraint, ...) \
+  BOLIDE_WGMMA(Bfloat16, "k16.f32.bf16.bf16", constraint, ", 1, 1, 0, 0", __VA_ARGS__); \
+  BOLIDE_WGMMA(Float16, "k16.f32.f16.f16", constraint, ", 1, 1, 0, 0", __VA_ARGS__); \
+  BOLIDE_WGMMA(Float8, "k32.f32.e4m3.e4m3", constraint, ", 1, 1", __VA_ARGS__)
 
 // Both operands are in shared memory. N is twice the number of sums. For 8-bit types the depth is 32.
+// Integer sums may also hold the bits of floats: ptxas serializes products if one kernel's sums have both types.
 template <class T, class Sum, int kCount>
 BOLIDE_DEVICE void multiply(Sum (&sums)[kCount], TileDescriptor a, TileDescriptor b, bool adds) {
 #define BOLIDE_SIZE(...) \
-  BOLIDE_WGMMA_16_BIT(", 1, 1, 0, 0", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
-  BOLIDE_WGMMA(Float8, "k32.f32.e4m3.e4m3", "+f", ", 1, 1", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
-  BOLIDE_WGMMA(std::int8_t, "k32.s32.s8.s8", "+r", "", __VA_ARGS__, "l"(a.bits), "l"(b.bits))
+  if constexpr (std::is_same_v<Sum, float>) { \
+    BOLIDE_WGMMA_FLOATS("+f", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
+  } else { \
+    BOLIDE_WGMMA_FLOATS("+r", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
+    BOLIDE_WGMMA(std::int8_t, "k32.s32.s8.s8", "+r", "", __VA_ARGS__, "l"(a.bits), "l"(b.bits)); \
+  }
   BOLIDE_SIZE(16, 8, "%8", "%9, %10, p");
   BOLIDE_SIZE(32, 16, "%16", "%17, %18, p");
   BOLIDE_SIZE(48, 24, "%24", "%25, %26, p");

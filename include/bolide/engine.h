@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,6 +29,17 @@ struct EngineStats {
   bool failed = false;  // The device has failed, and so will every request.
 };
 
+struct PreparedPrompt {
+  std::vector<Token> tokens;
+  std::optional<std::string> text;  // What was tokenized, unless the prompt was ids or has been truncated.
+};
+
+// Those that tokenizer_config.json names.
+struct NamedTokens {
+  std::optional<Token> bos;
+  std::optional<Token> eos;
+};
+
 class Engine {
  public:
   // Downloads the model if need be, and loads it.
@@ -48,6 +61,13 @@ class Engine {
 
   // The ids that `submit` would give the model.
   std::vector<Token> tokenize(const Prompt& prompt) const;
+  // The same for a whole request, whose options may change its prompt. The length is not checked.
+  PreparedPrompt prepare(Request request) const;
+  // Fails if an id is outside the vocabulary.
+  std::string detokenize(std::span<const Token> tokens, bool skip_special_tokens = false) const;
+  // Whether `skip_special_tokens` leaves a token out of the text.
+  bool is_special(Token token) const;
+  NamedTokens named_tokens() const;
   // The bytes that a token adds in the middle of a text, which may be part of a character. A control token's name.
   std::string token_bytes(Token token) const;
 

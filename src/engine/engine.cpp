@@ -47,6 +47,14 @@ class Mailbox {
   std::deque<Output> outputs_;
 };
 
+// Takes the prompt out of the request.
+EncodedPrompt encode_prompt(const TextModel& text, Request& request, std::optional<std::int64_t> max_context) {
+  EncodedPrompt prompt =
+      text.encode(std::move(request.prompt), request.truncate ? std::nullopt : max_context, request.add_special_tokens);
+  if (request.truncate) prompt.keep_last(*request.truncate);
+  return prompt;
+}
+
 }  // namespace
 
 class Engine::Implementation {
@@ -84,11 +92,9 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   Validator::check(request);
   const LoadedModel& loaded = implementation_->loaded;
   // An answer in a chat starts a text of its own, which has no leading space.
-  const bool continues_prompt = !std::holds_alternative<Chat>(request.prompt);
-  EncodedPrompt prompt = loaded.text.encode(std::move(request.prompt),
-                                            request.truncate ? std::nullopt : std::optional(model().max_context),
-                                            request.add_special_tokens);
-  if (request.truncate) prompt.keep_last(*request.truncate);
+  const Chat* chat = std::get_if<Chat>(&request.prompt);
+  const bool continues_prompt = !chat || chat->continue_final_message;
+  EncodedPrompt prompt = encode_prompt(loaded.text, request, model().max_context);
   const RequestId id = implementation_->next_id++;
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens));
   job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
@@ -130,6 +136,30 @@ Output Engine::generate(Request request, const std::function<bool(const Output&)
 
 std::vector<Token> Engine::tokenize(const Prompt& prompt) const {
   return implementation_->loaded.text.encode(prompt, /*max_context=*/std::nullopt).tokens;
+}
+
+PreparedPrompt Engine::prepare(Request request) const {
+  Validator::check(request);
+  EncodedPrompt prompt = encode_prompt(implementation_->loaded.text, request, /*max_context=*/std::nullopt);
+  return {.tokens = std::move(prompt.tokens), .text = std::move(prompt.text)};
+}
+
+std::string Engine::detokenize(std::span<const Token> tokens, bool skip_special_tokens) const {
+  for (const Token token : tokens) {
+    if (token >= 0 && token < model().vocabulary) continue;
+    fail(ErrorCode::invalid_argument, "token ids should be from 0 to {}, found {}", model().vocabulary - 1, token);
+  }
+  return implementation_->loaded.text.spell(tokens, skip_special_tokens);
+}
+
+bool Engine::is_special(Token token) const {
+  const auto& tokenizer = implementation_->loaded.text.tokenizer();
+  return tokenizer && tokenizer->is_special(token);
+}
+
+NamedTokens Engine::named_tokens() const {
+  const auto& tokenizer = implementation_->loaded.text.tokenizer();
+  return tokenizer ? NamedTokens{.bos = tokenizer->bos(), .eos = tokenizer->eos()} : NamedTokens{};
 }
 
 std::string Engine::token_bytes(Token token) const { return implementation_->loaded.text.token_bytes(token); }

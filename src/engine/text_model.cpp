@@ -54,8 +54,8 @@ EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_c
   return {.tokens = std::move(tokens), .text = std::move(input.text)};
 }
 
-std::string TextModel::spell(std::span<const Token> tokens) const {
-  if (tokenizer_) return tokenizer_->decode(tokens, {.skip_special_tokens = false});
+std::string TextModel::spell(std::span<const Token> tokens, bool skip_special_tokens) const {
+  if (tokenizer_) return tokenizer_->decode(tokens, {.skip_special_tokens = skip_special_tokens});
   std::string text;
   for (const Token token : tokens) text += token_bytes(token);
   return text;

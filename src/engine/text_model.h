@@ -45,8 +45,7 @@ class TextModel {
 
   // Text that is sure to have more tokens than `max_context` is refused without being tokenized.
   EncodedPrompt encode(Prompt prompt, std::optional<std::int64_t> max_context, bool add_special_tokens = true) const;
-  // With the names of control tokens.
-  std::string spell(std::span<const Token> tokens) const;
+  std::string spell(std::span<const Token> tokens, bool skip_special_tokens = false) const;
   // Without a tokenizer, a token reads as a space and its id.
   std::string token_bytes(Token token) const;
 

@@ -33,8 +33,6 @@ void check_supported(const Request& request) {
   const auto refuse = [](bool is_set, std::string_view name) {
     if (is_set) fail(ErrorCode::unsupported, "{} is not supported", name);
   };
-  const Chat* chat = std::get_if<Chat>(&request.prompt);
-  refuse(chat && chat->continue_final_message, "continue_final_message");
   const Sampling& sampling = request.sampling;
   refuse(sampling.min_p.value_or(0) != 0, "min_p");
   refuse(sampling.typical_p.value_or(1) != 1, "typical_p");

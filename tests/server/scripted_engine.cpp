@@ -130,6 +130,17 @@ std::vector<Token> Engine::tokenize(const Prompt& prompt) const {
   return {text.begin(), text.end()};
 }
 
+PreparedPrompt Engine::prepare(Request request) const {
+  const std::vector<Token> tokens = tokenize(request.prompt);
+  return {.tokens = tokens, .text = detokenize(tokens)};
+}
+
+std::string Engine::detokenize(std::span<const Token> tokens, bool) const { return {tokens.begin(), tokens.end()}; }
+
+bool Engine::is_special(Token) const { return false; }
+
+NamedTokens Engine::named_tokens() const { return {}; }
+
 std::string Engine::token_bytes(Token token) const { return {static_cast<char>(token)}; }
 
 const ModelInfo& Engine::model() const { return implementation_->model; }

@@ -1,5 +1,6 @@
 #include "text/chat/chat_template.h"
 
+#include <algorithm>
 #include <map>
 
 #include "core/error.h"
@@ -111,6 +112,29 @@ std::optional<ParsedTemplate> compile(const Sources& sources, std::string_view n
   }
 }
 
+// As in transformers, a message is continued by putting a mark after it, and cutting the prompt there.
+constexpr std::string_view kEndMark = "END_OF_THE_MESSAGE_TO_CONTINUE";
+
+Chat marked_at_end(Chat chat) {
+  chat.messages.back().content.append(kEndMark) += ' ';
+  chat.add_generation_prompt = chat.continue_final_message = false;
+  return chat;
+}
+
+PromptText cut_at_mark(PromptText prompt) {
+  const std::string_view text = prompt.text;
+  std::size_t end = text.rfind(kEndMark);
+  if (end == text.npos) {
+    fail(ErrorCode::invalid_argument, "the last message cannot be continued, because the chat template leaves it out");
+  }
+  // A template that trims the space after the mark would have trimmed the message.
+  if (!text.substr(end + kEndMark.size()).starts_with(' ')) end = jinja::skip_spaces_backward(text.substr(0, end));
+  prompt.text.resize(end);
+  std::erase_if(prompt.literal, [&](const ByteRange& range) { return range.begin >= end; });
+  if (!prompt.literal.empty()) prompt.literal.back().end = std::min(prompt.literal.back().end, end);
+  return prompt;
+}
+
 }  // namespace
 
 struct ChatTemplate::State {
@@ -151,6 +175,7 @@ std::optional<ChatTemplate> ChatTemplate::from_config(std::string_view config_js
 }
 
 PromptText ChatTemplate::render(const Chat& chat, std::chrono::system_clock::time_point now) const {
+  if (chat.continue_final_message && !chat.messages.empty()) return cut_at_mark(render(marked_at_end(chat), now));
   const std::optional<ParsedTemplate>& chosen =
       !chat.tools_json.empty() && state_->tool_use ? state_->tool_use : state_->plain;
   if (!chosen) fail(ErrorCode::unsupported, "the model has named chat templates, but none called '{}'", kDefault);

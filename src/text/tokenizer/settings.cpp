@@ -50,6 +50,7 @@ std::vector<AddedToken> named_tokens(const Json& config) {
 
 Settings with_names(Settings settings, Json config) {
   settings.named = named_tokens(config);
+  if (const Json& bos = config["bos_token"]; !bos.is_null()) settings.bos = token_from_settings(bos, true).content;
   if (const Json& eos = config["eos_token"]; !eos.is_null()) settings.eos = token_from_settings(eos, true).content;
   settings.split_special_tokens = config["split_special_tokens"] == true;
   return settings;

@@ -1,5 +1,5 @@
-// What the files beside tokenizer.json add to it in transformers: more added tokens, and the name of EOS. Their
-// add_bos_token and add_eos_token count for nothing there when tokenizer.json exists, and so not here either.
+// What the files beside tokenizer.json add to it in transformers: more added tokens, and the names of BOS and EOS.
+// Their add_bos_token and add_eos_token count for nothing there when tokenizer.json exists, and so not here either.
 #pragma once
 
 #include <filesystem>
@@ -18,6 +18,7 @@ struct Settings {
 
   std::vector<AddedToken> added;  // In order of id. Their flags replace those in tokenizer.json.
   std::vector<AddedToken> named;  // To be added if they are not yet.
+  std::string bos;
   std::string eos;
   bool split_special_tokens = false;
 };

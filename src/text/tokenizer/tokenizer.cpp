@@ -74,9 +74,13 @@ struct Tokenizer::Pipeline {
         size(static_cast<Token>(added.is_control().size())),
         post_processor(root["post_processor"], size),
         decoder(root["decoder"], model->vocabulary(), added),
-        max_bytes_per_token(bound_bytes_per_token()) {
-    const auto named = std::ranges::find(added.tokens(), settings.eos, &AddedToken::content);
-    if (named != added.tokens().end()) eos = named->id;
+        max_bytes_per_token(bound_bytes_per_token()),
+        bos(find_added(settings.bos)),
+        eos(find_added(settings.eos)) {}
+
+  std::optional<Token> find_added(const std::string& content) const {
+    const auto named = std::ranges::find(added.tokens(), content, &AddedToken::content);
+    return named == added.tokens().end() ? std::nullopt : std::optional(named->id);
   }
 
   std::optional<std::size_t> bound_bytes_per_token() const {
@@ -112,6 +116,7 @@ struct Tokenizer::Pipeline {
   tokenization::PostProcessor post_processor;
   tokenization::Decoder decoder;
   std::optional<std::size_t> max_bytes_per_token;
+  std::optional<Token> bos;
   std::optional<Token> eos;
 };
 
@@ -186,7 +191,9 @@ std::string_view Tokenizer::token_bytes(Token token) const {
   return piece.special ? std::string_view(pipeline_->added.find(token)->content) : piece.bytes;
 }
 
+bool Tokenizer::is_special(Token token) const { return decoder().piece(token).special; }
 Token Tokenizer::size() const { return pipeline_->size; }
+std::optional<Token> Tokenizer::bos() const { return pipeline_->bos; }
 std::optional<Token> Tokenizer::eos() const { return pipeline_->eos; }
 std::span<const AddedToken> Tokenizer::added_tokens() const { return pipeline_->added.tokens(); }
 std::optional<std::size_t> Tokenizer::max_bytes_per_token() const { return pipeline_->max_bytes_per_token; }

@@ -64,8 +64,10 @@ class Tokenizer {
   // The bytes that a token adds in the middle of a text, which may be part of a character. A control token's name.
   // Empty for an id that names no token. Valid for as long as the Tokenizer is.
   std::string_view token_bytes(Token token) const;
+  bool is_special(Token token) const;
   // One more than the highest id.
   Token size() const;
+  std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   // In order of id.
   std::span<const AddedToken> added_tokens() const;

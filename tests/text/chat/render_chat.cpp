@@ -17,7 +17,8 @@ using nlohmann::json;
 json answer(const ChatTemplate& chat_template, const json& request) {
   Chat chat{.tools_json = request["tools_json"],
             .variables_json = request["variables_json"],
-            .add_generation_prompt = request["add_generation_prompt"]};
+            .add_generation_prompt = request["add_generation_prompt"],
+            .continue_final_message = request.value("continue_final_message", false)};
   for (const json& message : request["messages"]) chat.messages.push_back({message[0], message[1], message[2]});
   const auto render = [&] {
     return chat_template.render(chat, std::chrono::system_clock::from_time_t(request["now"]));

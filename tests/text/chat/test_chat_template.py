@@ -22,6 +22,17 @@ def test_sources_in_order_of_preference(render, folder_with):
     assert render(folder_with({"config.json": {}})) is None
 
 
+def test_the_last_message_can_be_continued(render_source):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "It is "}]
+
+    def continued(source):
+        return render_source(source + "{{ '<|go|>' * add_generation_prompt }}", messages, continue_final_message=True)
+
+    assert continued(TURNS).marked() == "<|user|>«Hi»<|end|><|assistant|>«It is »"
+    assert continued(TURNS.replace("m.content", "m.content|trim")).marked() == "<|user|>«Hi»<|end|><|assistant|>«It is»"
+    assert "leaves it out" in continued("{{ messages[0].content }}").error
+
+
 def test_log_names_the_source(binaries, folder_with):
     folder = folder_with({"chat_template.jinja": "file", "tokenizer_config.json": {"chat_template": "config"}})
     request = {"folder": str(folder), "messages": [], "tools_json": "", "variables_json": ""}

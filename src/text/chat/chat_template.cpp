@@ -14,6 +14,7 @@ namespace bolide {
 // A parsed template, or the reason why there is none.
 struct ParsedTemplate {
   std::string file;
+  std::string source;
   jinja::Node root;
   std::optional<Error> error;
 };
@@ -106,7 +107,7 @@ std::optional<ParsedTemplate> compile(const Sources& sources, std::string_view n
   const auto& [file, text] = found->second;
   log(LogLevel::info, "using the {} chat template in {}", name, file);
   try {
-    return ParsedTemplate{.file = file, .root = jinja::parse(text)};
+    return ParsedTemplate{.file = file, .source = text, .root = jinja::parse(text)};
   } catch (const Error& error) {
     return failed(in_file(file, error));
   }
@@ -172,6 +173,11 @@ std::optional<ChatTemplate> ChatTemplate::from_config(std::string_view config_js
   auto state = std::make_shared<State>(State{compile(sources, kDefault), compile(sources, kToolUse)});
   add_special_tokens(state->special_tokens, config);
   return ChatTemplate(std::move(state));
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  const auto holds = [&](const auto& parsed) { return parsed && parsed->source.find(text) != std::string::npos; };
+  return holds(state_->plain) || holds(state_->tool_use);
 }
 
 PromptText ChatTemplate::render(const Chat& chat, std::chrono::system_clock::time_point now) const {

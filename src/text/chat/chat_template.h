@@ -26,6 +26,8 @@ class ChatTemplate {
   // as literal. A conversation that the template refuses is an invalid_argument. `now` is what strftime_now sees.
   PromptText render(const Chat& chat,
                     std::chrono::system_clock::time_point now = std::chrono::system_clock::now()) const;
+  // Whether the template's source holds this text.
+  bool mentions(std::string_view text) const;
 
  private:
   struct State;

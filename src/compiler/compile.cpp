@@ -50,6 +50,7 @@ Program compile(Graph graph, const Target& target, const StepLimits& limits, con
   remove_dead_nodes(graph);
   fuse(graph, target);
   if (options.twelve_bit_weights) allow_twelve_bits(graph);
+  if (limits.adapters) attach_adapters(graph);
   graph.verify();
 
   Program program{.states = states_of(graph), .limits = limits, .page_size = target.page_size};

@@ -1,6 +1,7 @@
 // The fusion rules. Each proposes a merged node that keeps the old node's outputs; the target decides.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "compiler/passes.h"
@@ -57,6 +58,7 @@ bool share_format(std::vector<RowRun>& runs) {
 Node merged_linear(Graph& graph, std::initializer_list<const Node*> parts) {
   const Node* first = *parts.begin();
   std::vector<RowRun> weights, biases;
+  std::vector<LinearOrigin::Part> modules;
   bool has_bias = false;
   for (const Node* part : parts) {
     if (!part || part->input(Linear::x) != first->input(Linear::x)) return {};
@@ -65,12 +67,14 @@ Node merged_linear(Graph& graph, std::initializer_list<const Node*> parts) {
     weights.push_back({weight, 0, weight->rows()});
     biases.push_back({biased ? graph.value(part->input(Linear::bias)).weight : nullptr, 0, weight->rows()});
     has_bias |= biased;
+    std::ranges::copy(part->as<Linear>()->origin.parts, std::back_inserter(modules));
   }
   if (!share_format(weights)) return {};
   const std::string name = graph.value(first->outputs.front()).name + "+";
   const ValueId weight = graph.constant(join_rows(name + ".weight", std::move(weights)));
   const ValueId bias = has_bias ? graph.constant(join_rows(name + ".bias", std::move(biases))) : kNoValue;
-  return graph.make(first->op, {first->input(Linear::x), weight, bias}, name);
+  return with_op<Linear>(graph.make(first->op, {first->input(Linear::x), weight, bias}, name),
+                         [&](Linear& op) { op.origin.parts = std::move(modules); });
 }
 
 void rotation_into_append(Rewriter& rewriter, const Node& node) {

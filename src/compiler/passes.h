@@ -16,6 +16,9 @@ void fuse(Graph& graph, const Target& target);
 // Marks the Linear and Embed nodes whose weights are worth packing into 12 bits.
 void allow_twelve_bits(Graph& graph);
 
+// Gives each Linear that stands for a checkpoint's modules a LowRank addend, and lets embeddings replace tokens.
+void attach_adapters(Graph& graph);
+
 // The first of the target's tactics that can run the node; its kernel is null if there is none.
 Launch choose_tactic(const Graph& graph, const Node& node, const Target& target);
 

@@ -55,6 +55,9 @@ struct Node {
   std::shared_ptr<const Op> op;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  // If not 0, the node runs only in steps whose Sizes::conditions has this bit. In others, its outputs are left out of
+  // the nodes that take them.
+  std::uint32_t condition = 0;
 
   ValueId input(std::size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
   bool has_input(std::size_t index) const { return input(index) != kNoValue; }

@@ -22,6 +22,8 @@ struct Sizes {
   // The step's sequences, which take different attention kernels: those with one row, and those with more.
   int single_rows = 0;
   int chunks = 0;
+  int adapter_groups = 0;        // See ops/adapter_layout.h.
+  std::uint32_t conditions = 0;  // See Node::condition.
 
   auto operator<=>(const Sizes&) const = default;
 };

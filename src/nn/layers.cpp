@@ -86,7 +86,8 @@ std::vector<Value> split_linear(const Scope& scope, const Value& x, const std::v
       return source ? join_rows((part / kind).path(), {{source, std::ssize(results) * part_width, part_width}})
                     : nullptr;
     };
-    Projection own{whole.layer, slice(whole.bias, "bias")};
+    Projection own{whole.layer, slice(whole.bias, "bias"), scope.path(),
+                   static_cast<int>(std::ssize(results) * part_width)};
     own.layer.weight = slice(whole.layer.weight, "weight");
     results.push_back(project(part, x, own, scope.network().precision().activations));
   }

@@ -90,10 +90,14 @@ std::optional<QuantizedLayer> take_quantized(const Scope& scope, const LayerShap
 Value project(const Scope& scope, const Value& x, const Projection& projection, DType result) {
   Graph& graph = x.network().graph();
   const Value input = prepared_input(scope, x, projection.layer);
-  return input.then(
-      Linear(result),
-      {graph.constant(projection.layer.weight), projection.bias ? graph.constant(projection.bias) : kNoValue},
-      scope.path());
+  const QuantizedLayer& layer = projection.layer;
+  Linear op(result);
+  op.origin.parts = {{projection.module.empty() ? scope.path() : projection.module, projection.first_row,
+                      static_cast<int>(layer.weight->rows())}};
+  if (!layer.column_scales.empty()) op.origin.input_scales = std::make_shared<std::vector<float>>(layer.column_scales);
+  return input.then(std::move(op),
+                    {graph.constant(layer.weight), projection.bias ? graph.constant(projection.bias) : kNoValue},
+                    scope.path());
 }
 
 }  // namespace bolide::nn

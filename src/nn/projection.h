@@ -8,6 +8,9 @@ namespace bolide::nn {
 struct Projection {
   QuantizedLayer layer;  // Of a layer that is not quantized, only the weight is set.
   WeightPtr bias;        // May be null.
+  // For a slice of a module: that module's path, and the slice's first row in it.
+  std::string module;
+  int first_row = 0;
 };
 
 // The layer at `scope`, if the checkpoint's scheme quantizes it.

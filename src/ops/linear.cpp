@@ -18,6 +18,7 @@ std::vector<Type> Linear::infer(const InputTypes& inputs) const {
   inputs.expect(squares, Prescale::squares_type(inputs[x]));
 
   inputs.expect(x_scales, {DType::f32, {rows}});
+  if (inputs.optional(addend)) inputs.expect(addend, {inputs[addend].dtype, {rows, out}});
 
   const Type product{result, {rows, gated ? out / 2 : out}};
   inputs.expect(residual, product);

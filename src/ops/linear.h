@@ -3,7 +3,9 @@
 //
 // Models give only those three inputs. The compiler fuses in the rest, which apply in this order:
 //   x_scales     x holds codes of the kind `x_code` (see Quantize), and each row of the product is multiplied by its
-//   scale squares      the product is divided by the root mean square of the row that Prescale saw, before the bias
+//                scale
+//   addend       is added: [n, out], in the activations' type. A kernel gets it only in steps with adapters
+//   squares      the product is divided by the root mean square of the row that Prescale saw, before the bias
 //   activation   applies to the result, or with `gated` to its first half, which then multiplies the second half
 //   residual     is added
 //   next_gain    Prescale of the result gives two more outputs
@@ -11,7 +13,10 @@
 // At most one of activation, residual and append is used.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "ir/graph.h"
 #include "ops/activation.h"
@@ -19,8 +24,21 @@
 
 namespace bolide {
 
+// The checkpoint's modules that a Linear stands for, by which adapters name their targets.
+struct LinearOrigin {
+  struct Part {
+    std::string module;
+    int first_row = 0;  // Within the module.
+    int rows = 0;
+  };
+
+  std::vector<Part> parts;  // In the order of the weight's rows.
+  // If not null, the modules' input has been multiplied by these, column by column.
+  std::shared_ptr<const std::vector<float>> input_scales;
+};
+
 struct Linear final : Op {
-  enum Input { x, weight, bias, squares, residual, next_gain, entries, rotations, x_scales };
+  enum Input { x, weight, bias, squares, residual, next_gain, entries, rotations, x_scales, addend };
   enum Output { y, next_scaled, next_squares };
 
   explicit Linear(DType result_type) : result(result_type) {}
@@ -37,6 +55,7 @@ struct Linear final : Op {
   Activation activation = Activation::none;
   bool gated = false;
   std::optional<StateSpec> append;
+  LinearOrigin origin;
 };
 
 // Whether anything has been fused onto the result of this Linear node.

@@ -38,7 +38,10 @@ std::vector<Extent> extents_to_read(const Type& type, const StepPlan& plan) {
 }  // namespace
 
 Runner::Runner(Device& device, Program program, std::int64_t pages)
-    : device_(device), program_(std::move(program)), pages_(pages) {
+    : device_(device),
+      program_(std::move(program)),
+      pages_(pages),
+      adapters_(device, program_.limits, kMaxStepsInFlight) {
   const StepLimits& limits = program_.limits;
   const std::int64_t step_bytes = Step{limits.rows, limits.outputs, limits.spans, limits.pages}.bytes();
   const std::int64_t chosen_bytes = std::int64_t{sizeof(Chosen)} * limits.outputs;
@@ -60,13 +63,21 @@ Runner::Runner(Device& device, Program program, std::int64_t pages)
     flight.chosen = device.allocate_staging(chosen_bytes);
     flight.done = device.make_event(/*timed=*/false);
   }
+  std::vector<std::uint32_t> conditions(program_.graph.value_count());
   for (std::size_t i = 0; i < program_.launches.size(); ++i) {
+    const Node& node = program_.graph.nodes[i];
     const Launch& launch = program_.launches[i];
     Addresses& addresses = addresses_.emplace_back();
     for (const Place& place : launch.inputs) addresses.inputs.push_back(address(place));
     for (const Place& place : launch.outputs) addresses.outputs.push_back(address(place));
     addresses.workspace = address(launch.workspace);
-    addresses.needs_outputs = involves_outputs(program_.graph, program_.graph.nodes[i]);
+    addresses.needs_outputs = involves_outputs(program_.graph, node);
+    for (const ValueId id : node.inputs) {
+      const std::uint32_t condition = id == kNoValue ? 0 : conditions[id];
+      addresses.fewer_inputs.push_back(condition ? nullptr : addresses.inputs[addresses.fewer_inputs.size()]);
+      addresses.input_condition |= condition;
+    }
+    for (const ValueId id : node.outputs) conditions[id] = node.condition;
   }
 
   device.load(program_.constants, constants_.get());
@@ -87,22 +98,29 @@ void* Runner::address(const Place& place) const {
 Sizes Runner::bucket(const StepPlan& plan) const {
   const Step step = plan.header();
   const auto single_rows = static_cast<int>(std::ranges::count(plan.spans, 1, &Span::rows));
-  return device_.bucket({step.rows, step.outputs, single_rows, step.span_count - single_rows}, program_.limits.sizes());
+  Sizes sizes =
+      device_.bucket({step.rows, step.outputs, single_rows, step.span_count - single_rows, adapters_.groups()},
+                     program_.limits.sizes());
+  sizes.conditions = adapters_.conditions();
+  return sizes;
 }
 
 bool Runner::launch(std::size_t index, Sizes sizes) const {
   const Addresses& addresses = addresses_[index];
   if (addresses.needs_outputs && sizes.outputs == 0) return false;
+  if (program_.graph.nodes[index].condition & ~sizes.conditions) return false;
+  const bool has_all_inputs = (addresses.input_condition & ~sizes.conditions) == 0;
   program_.launches[index].kernel->launch({.device = device_,
                                            .limits = program_.limits,
                                            .sizes = sizes,
-                                           .inputs = addresses.inputs,
+                                           .inputs = has_all_inputs ? addresses.inputs : addresses.fewer_inputs,
                                            .outputs = addresses.outputs,
                                            .workspace = addresses.workspace,
                                            .step = reinterpret_cast<const Step*>(step_.get()),
                                            .states = states_,
                                            .newest_tokens = reinterpret_cast<std::int32_t*>(newest_tokens_.get()),
-                                           .chosen = reinterpret_cast<Chosen*>(chosen_.get())});
+                                           .chosen = reinterpret_cast<Chosen*>(chosen_.get()),
+                                           .adapters = adapters_.addresses(sizes)});
   return true;
 }
 
@@ -118,7 +136,9 @@ void Runner::submit(const StepPlan& plan) {
   plan.write(flight.step.get());
   device_.copy(step_.get(), flight.step.get(), step.bytes());
 
+  adapters_.prepare(plan);
   const Sizes sizes = bucket(plan);
+  adapters_.send(sizes);
   device_.run(sizes, [&] {
     for (std::size_t i = 0; i < addresses_.size(); ++i) launch(i, sizes);
   });
@@ -166,6 +186,7 @@ void Runner::read_results(const StepPlan& plan, Flight& flight) {
 StepOutcome Runner::wait() {
   Flight& flight = flights_[finished_++ % kMaxStepsInFlight];
   flight.done->wait();
+  adapters_.retire();
   return std::move(flight.outcome);
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bolide/inspect.h"
+#include "runtime/adapter_feed.h"
 #include "runtime/device.h"
 #include "runtime/program.h"
 #include "runtime/step_plan.h"
@@ -58,9 +59,13 @@ class Runner {
     std::vector<void*> outputs;
     void* workspace;
     bool needs_outputs;
+    // For steps without `input_condition`, which leave out the inputs that depend on it.
+    std::vector<void*> fewer_inputs;
+    std::uint32_t input_condition = 0;
   };
 
   void* address(const Place& place) const;
+  // Of the step that was submitted last.
   Sizes bucket(const StepPlan& plan) const;
   // Returns false if the node has nothing to do in a step of these sizes.
   bool launch(std::size_t index, Sizes sizes) const;
@@ -70,6 +75,7 @@ class Runner {
   Program program_;
   std::int64_t pages_;
   Buffer constants_, arena_, cache_, step_, newest_tokens_, chosen_;
+  AdapterFeed adapters_;
   std::vector<void*> states_;
   std::vector<Addresses> addresses_;
   std::array<Flight, kMaxStepsInFlight> flights_;

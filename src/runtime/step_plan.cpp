@@ -19,6 +19,7 @@ void StepPlan::clear() {
   spans.clear();
   tokens.clear();
   pages.clear();
+  adapters.clear();
   read_results = false;
   result_rows.clear();
 }

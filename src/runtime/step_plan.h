@@ -10,6 +10,13 @@
 
 namespace bolide {
 
+struct DeviceAdapter;
+
+struct AdapterUse {
+  int span = 0;
+  const DeviceAdapter* adapter = nullptr;
+};
+
 struct StepPlan {
   // Adds a span after the others and returns its first row. Sets its `first_row`, `rows` and `first_page`.
   int add(Span span, std::span<const std::int32_t> span_tokens, std::span<const std::int32_t> page_table);
@@ -23,6 +30,7 @@ struct StepPlan {
   std::vector<Span> spans;
   std::vector<std::int32_t> tokens;
   std::vector<std::int32_t> pages;
+  std::vector<AdapterUse> adapters;  // Of the spans that have one.
   // Whether the graph's results are copied to the host. For a language model, the one result is the logits, with a row
   // for each choice.
   bool read_results = false;

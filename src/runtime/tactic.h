@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ir/graph.h"
+#include "ops/adapter_layout.h"
 #include "ops/step.h"
 
 namespace bolide {
@@ -21,8 +22,9 @@ struct StepLimits {
   int pages = 0;  // Entries of all page tables together.
   // The order of a row's sums may depend on weights' shapes and on its position, but not on the rest of its step.
   bool deterministic = false;
+  bool adapters = false;  // Whether rows may have them.
 
-  Sizes sizes() const { return {rows, outputs, spans, spans}; }
+  Sizes sizes() const { return {rows, outputs, spans, spans, spans + divide_up(rows + outputs, AdapterGroup::kRows)}; }
 };
 
 // A weight as a kernel wants it in memory. Kernels that ask for the same weight and packing share one copy.
@@ -55,6 +57,7 @@ struct Call {
   std::span<void* const> states;  // Each state's first page.
   std::int32_t* newest_tokens;    // One for each slot; always a valid token.
   Chosen* chosen;                 // One for each of the step's choices.
+  StepAdapters adapters;
 };
 
 // A node, ready to run. A node with an input or output of no elements in some step is not launched in it.
@@ -84,6 +87,8 @@ struct Target {
   std::span<const Tactic> tactics;   // Best first.
   int page_size = 0;                 // Tokens in a page of the cache.
   bool float32_activations = false;  // Otherwise activations have the weights' type.
+  // How its LowRank kernels want an adapter's weights of this type.
+  LowRankLayout (*low_rank_layout)(DType) = nullptr;
 };
 
 }  // namespace bolide

@@ -129,7 +129,8 @@ std::unique_ptr<Event> CudaDevice::make_event(bool timed) {
 Sizes CudaDevice::bucket(Sizes sizes, Sizes limit) const {
   if (sizes.rows > kMostRecordedRows || sizes.outputs > kMostRecordedRows) return sizes;
   const int rows = rounded_up(sizes.rows, limit.rows);
-  return {rows, rounded_up(sizes.outputs, limit.outputs), sizes.single_rows ? rows : 0, sizes.chunks ? rows : 0};
+  return {rows, rounded_up(sizes.outputs, limit.outputs), sizes.single_rows ? rows : 0, sizes.chunks ? rows : 0,
+          rounded_up(sizes.adapter_groups, limit.adapter_groups)};
 }
 
 CudaDevice::Recording CudaDevice::record(const std::function<void()>& launch) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <vector>
 
+#include "backends/cpu/adapter_tactics.h"
 #include "backends/cpu/cpu_device.h"
 #include "backends/cpu/step_tactics.h"
 #include "core/quantized.h"
@@ -76,13 +77,15 @@ Floats compute(const Embed&, const Operands& operands, const Call& call) {
 
 Floats compute(const Linear&, const Operands& operands, const Call& call) {
   const Floats x = operands.whole(call, Linear::x), bias = operands.whole(call, Linear::bias);
+  const Floats addend = operands.whole(call, Linear::addend);
   Floats y = operands.blank_output(call);
   const std::int64_t in = operands.width(Linear::x), rows = std::ssize(x) / in, out = std::ssize(y) / rows;
   CpuDevice::of(call).pool().for_each(out, [&](std::int64_t column) {
     const Floats weights = operands.row(call, Linear::weight, column);
     for (std::int64_t row = 0; row < rows; ++row) {
-      y[row * out + column] =
-          static_cast<float>(dot(&x[row * in], weights.data(), in) + (bias.empty() ? 0 : bias[column]));
+      const std::int64_t at = row * out + column;
+      y[at] = static_cast<float>(dot(&x[row * in], weights.data(), in) + (addend.empty() ? 0 : addend[at]) +
+                                 (bias.empty() ? 0 : bias[column]));
     }
   });
   return y;
@@ -291,8 +294,10 @@ const Target& target() {
       {"plan_attention", make_plan_attention},
       {"select_outputs", make_select_outputs},
       {"sample", make_sample},
+      {"insert_embeddings", make_insert_embeddings},
       {"reference_embed", make<Embed>},
       {"reference_linear", make<Linear>},
+      {"reference_low_rank", make_reference_low_rank},
       {"reference_norm", make<Norm>},
       {"reference_activate", make<Activate>},
       {"reference_binary", make<Binary>},
@@ -303,8 +308,11 @@ const Target& target() {
       {"reference_append_kv", make<AppendKv>},
       {"reference_attend", make<Attend>},
   };
-  static constexpr Target kTarget{
-      .name = "reference", .tactics = kTactics, .page_size = kPageSize, .float32_activations = true};
+  static constexpr Target kTarget{.name = "reference",
+                                  .tactics = kTactics,
+                                  .page_size = kPageSize,
+                                  .float32_activations = true,
+                                  .low_rank_layout = low_rank_layout};
   return kTarget;
 }
 

@@ -46,12 +46,13 @@ void LinearKernel::finish(const Call& call, const float* sums, const float* colu
                           std::int64_t row, int rows) const {
   const std::int64_t column = panel * panel_columns_, at = row * width_ + column;
   const auto *bias = call.input<float>(Linear::bias), *residual = call.input<float>(Linear::residual),
-             *row_scales = call.input<float>(Linear::x_scales);
+             *row_scales = call.input<float>(Linear::x_scales), *addend = call.input<float>(Linear::addend);
   CpuDevice::of(call).routines().finish({.sums = sums,
                                          .rows = rows,
                                          .columns = static_cast<int>(std::min(panel_columns_, width_ - column)),
                                          .column_scales = column_scales,
                                          .row_scales = row_scales ? row_scales + row : nullptr,
+                                         .addend = addend ? addend + at + (op_.gated ? row * width_ : 0) : nullptr,
                                          .bias = bias ? bias + column : nullptr,
                                          .activation = op_.activation,
                                          .gated = op_.gated,

@@ -114,6 +114,7 @@ struct Epilogue {
   int columns;
   const float* column_scales;  // One for each column of the sums.
   const float* row_scales;
+  const float* addend;  // With `gated`, its rows have both halves.
   const float* bias;
   Activation activation;
   bool gated;  // The second half of the sums, with its bias `width` further on, multiplies the first.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/adapter_tactics.h"
 #include "backends/cpu/cpu_device.h"
 #include "backends/cpu/step_tactics.h"
 
@@ -26,8 +27,10 @@ const Target& target() {
       {"plan_attention", make_plan_attention},
       {"select_outputs", make_select_outputs},
       {"sample", make_sample},
+      {"insert_embeddings", make_insert_embeddings},
       {"panel_embed", in_float32<make_embed>},
       {"panel_linear", in_float32<make_linear>},
+      {"panel_low_rank", in_float32<make_panel_low_rank>},
       {"vector_norm", in_float32<make_norm>},
       {"vector_pointwise", in_float32<make_pointwise>},
       {"vector_round", in_float32<make_round>},
@@ -37,8 +40,11 @@ const Target& target() {
       {"panel_append_kv", in_float32<make_append_kv>},
       {"tiled_attend", in_float32<make_attend>},
   };
-  static constexpr Target kTarget{
-      .name = "cpu", .tactics = kTactics, .page_size = kPageSize, .float32_activations = true};
+  static constexpr Target kTarget{.name = "cpu",
+                                  .tactics = kTactics,
+                                  .page_size = kPageSize,
+                                  .float32_activations = true,
+                                  .low_rank_layout = low_rank_layout};
   return kTarget;
 }
 

@@ -20,8 +20,8 @@ struct Rows {
       const Floats second_bias = job.bias && job.gated ? V::load(job.bias + job.width + column, count) : Floats{};
       for (int row = 0; row < job.rows; ++row) {
         const std::int64_t at = row * job.width + column;
-        Floats y = V::activate(job.activation, sums_at(job, row, column) + bias);
-        if (job.gated) y *= sums_at(job, row, column + kPanelWidth / 2) + second_bias;
+        Floats y = V::activate(job.activation, product_at(job, row, column, 0) + bias);
+        if (job.gated) y *= product_at(job, row, column, 1) + second_bias;
         if (job.residual) y += V::load(job.residual + at, count);
         V::store(y, job.y + at, count);
       }
@@ -94,10 +94,13 @@ struct Rows {
   // Adding this leaves the nearest integer in the lowest bits.
   static constexpr float kRounder = 0x1.8p23f;
 
-  [[gnu::always_inline]] static Floats sums_at(const Epilogue& job, int row, int column) {
-    Floats sums = V::load(job.sums + row * kPanelWidth + column);
-    if (job.column_scales) sums *= V::load(job.column_scales + column);
-    return job.row_scales ? sums * job.row_scales[row] : sums;
+  [[gnu::always_inline]] static Floats product_at(const Epilogue& job, int row, int column, int half) {
+    const int place = column + half * kPanelWidth / 2;
+    Floats sums = V::load(job.sums + row * kPanelWidth + place);
+    if (job.column_scales) sums *= V::load(job.column_scales + place);
+    if (job.row_scales) sums *= job.row_scales[row];
+    if (!job.addend) return sums;
+    return sums + V::load(job.addend + (job.gated ? 2 * row + half : row) * job.width + column, job.columns - column);
   }
 
   // Magnitudes are compared as integers, among which a NaN is the greatest.

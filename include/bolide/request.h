@@ -102,6 +102,7 @@ struct OutputFormat {
   std::vector<std::string> choices;  // For `choice`.
   // If not empty, the output is free until it has spelled this text, such as "</think>", and the format holds after it.
   std::string after;
+  std::vector<OutputFormat> parts;  // For `ebnf`: what the grammar may use as the rules part_0, part_1 and so on.
 };
 
 // Endless context: a token attends to the sequence's first `sinks` tokens and to its last `window` ones.
@@ -174,8 +175,9 @@ enum class FinishReason { end_of_sequence, stop_string, length, cancelled, error
 
 struct Usage {
   std::int64_t prompt_tokens = 0;
-  std::int64_t cached_tokens = 0;  // Prompt tokens that came from the prefix cache.
-  std::int64_t output_tokens = 0;  // An end-of-sequence token counts.
+  std::int64_t cached_tokens = 0;     // Prompt tokens that came from the prefix cache.
+  std::int64_t output_tokens = 0;     // An end-of-sequence token counts.
+  std::int64_t reasoning_tokens = 0;  // Among the output tokens, with Request::reply.
 };
 
 // What one choice of a request has produced since its last Output. Joining them all gives the whole choice.

@@ -12,6 +12,7 @@
 #include "bolide/inspect.h"
 #include "bolide/options.h"
 #include "bolide/request.h"
+#include "bolide/stats.h"
 
 namespace bolide {
 
@@ -19,15 +20,6 @@ using RequestId = std::uint64_t;
 
 // Called on the engine's output thread, in order, until an Output has `finish` set. It must not block.
 using OutputCallback = std::function<void(Output&&)>;
-
-struct EngineStats {
-  std::int64_t waiting = 0;
-  std::int64_t running = 0;
-  std::int64_t kv_tokens_in_use = 0;  // Whole pages that requests hold; cached prefixes that none holds are free.
-  std::int64_t steps = 0;
-  std::int64_t preemptions = 0;
-  bool failed = false;  // The device has failed, and so will every request.
-};
 
 struct PreparedPrompt {
   std::vector<Token> tokens;
@@ -74,6 +66,8 @@ class Engine {
   const ModelInfo& model() const;
   const MemoryPlan& memory_plan() const;
   EngineStats stats() const;
+  // The last 1,000 at most, oldest first.
+  std::vector<StepStats> recent_steps() const;
   // Times one step. The engine must be idle; its prefix cache is cleared.
   StepProfile profile_step(const StepMix& mix);
 

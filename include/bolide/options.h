@@ -37,6 +37,13 @@ struct EngineOptions {
   bool prefix_cache = true;
   // A request's logits have the same bits whatever else runs, at some cost in speed. On the CPU they always do.
   bool deterministic = false;
+  // "fill": admits the requests that are forecast to fit in the KV cache, and preempts if they do not.
+  // "never-evict": admits only what fits if every request runs to its `max_tokens`.
+  std::string capacity_policy = "fill";
+  // Prompts are cut so that a step, and so the wait between two tokens of a stream, takes about this long at most.
+  double step_budget_ms = 75;
+  // The most host memory for prefixes that the KV cache evicts. It is allocated, and pinned, as that becomes necessary.
+  std::int64_t host_cache_bytes = 0;
 
   // The rest is sized from the model and the device if unset.
   std::optional<std::int64_t> max_context;      // Prompt and output tokens of one request.

@@ -155,6 +155,12 @@ struct Request {
   std::string cache_salt;
   // For a Chat: takes the answer apart into Output::events. Output::text and stop strings then see only its content.
   std::optional<ReplyOptions> reply;
+
+  // A higher priority is served first, and takes the place of a lower one in a full queue or a full KV cache.
+  int priority = 0;
+  // In seconds from its submission. Then the request ends as `timed_out`, with the output that it has. Within a
+  // priority, the request with the nearest deadline begins first.
+  std::optional<double> time_limit;
 };
 
 struct Candidate {
@@ -171,13 +177,21 @@ struct ScoredToken {
   std::vector<float> logits;
 };
 
-enum class FinishReason { end_of_sequence, stop_string, length, cancelled, error };
+enum class FinishReason { end_of_sequence, stop_string, length, cancelled, error, timed_out };
 
 struct Usage {
   std::int64_t prompt_tokens = 0;
   std::int64_t cached_tokens = 0;     // Prompt tokens that came from the prefix cache.
   std::int64_t output_tokens = 0;     // An end-of-sequence token counts.
   std::int64_t reasoning_tokens = 0;  // Among the output tokens, with Request::reply.
+};
+
+// Times count from the request's submission.
+struct RequestStats {
+  double queue_seconds = 0;        // Until it began, or ended without beginning.
+  double first_token_seconds = 0;  // 0 if it has none.
+  int preemptions = 0;
+  int restored_tokens = 0;  // Whose KV came back from the host cache.
 };
 
 // What one choice of a request has produced since its last Output. Joining them all gives the whole choice.
@@ -197,6 +211,7 @@ struct Output {
   // Valid UTF-8. Text that may yet become part of a character or a stop string is held back.
   std::string text;
   Usage usage;  // This choice's totals so far.
+  RequestStats stats;
   // Set in a choice's last Output, and only there.
   std::optional<FinishReason> finish;
   std::optional<Error> error;  // Set if `finish` is `error`.

@@ -1,1 +1,3 @@
-bolide_module(cache SOURCES page_pool.cpp page_table.cpp prefix_index.cpp USES bolide_core PkgConfig::xxhash)
+bolide_module(cache
+  SOURCES host_memory.cpp host_tier.cpp page_pool.cpp page_table.cpp prefix_index.cpp state_store.cpp
+  USES bolide_runtime PkgConfig::xxhash)

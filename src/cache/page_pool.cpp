@@ -1,7 +1,5 @@
 #include "cache/page_pool.h"
 
-#include <algorithm>
-
 #include "core/error.h"
 
 namespace bolide {
@@ -11,12 +9,16 @@ PagePool::PagePool(const PoolOptions& options) : options_(options), index_(optio
   free_.reserve(options.pages);
 }
 
+Page PagePool::next_idle(Page page) const {
+  const Page next = entries_[page == kNoPage ? ring() : page].newer;
+  return next == ring() ? kNoPage : next;
+}
+
 Page PagePool::allocate() {
   if (available() == 0) fail(ErrorCode::internal, "all {} pages of the KV cache are held", options_.pages);
   if (free_.empty()) {
-    const Page oldest = entries_[ring()].newer;
-    if (oldest != ring() && touched_ >= std::min(options_.pages, options_.resident_pages)) {
-      withdraw(oldest);
+    if (unused() == 0 && idle() > 0) {
+      withdraw(next_idle());
     } else {
       free_.push_back(touched_++);
     }
@@ -48,7 +50,7 @@ void PagePool::release(Page page) {
 
 void PagePool::publish(Page page, PrefixKey key) {
   // The newcomer wins, because its holder also holds the pages that follow it, which are then evicted before it.
-  if (const Page rival = index_.find(key); rival != kNoPage) withdraw(rival);
+  withdraw(key);
   index_.insert(key, page);
 }
 
@@ -58,6 +60,10 @@ void PagePool::withdraw(Page page) {
   if (entries_[page].holders > 0) return;
   unlink(page);
   free_.push_back(page);
+}
+
+void PagePool::withdraw(PrefixKey key) {
+  if (const Page page = index_.find(key); page != kNoPage) withdraw(page);
 }
 
 void PagePool::withdraw_all() {

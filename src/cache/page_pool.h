@@ -1,10 +1,11 @@
-// Who holds each page of the KV cache. A page is held (by one or more sequences), idle (held by none, but still in the
+// Who holds each page of one pool. A page is held (by one or more sequences), idle (held by none, but still in the
 // prefix index), free, or untouched. Idle pages are evicted in the order that they were released.
 //
 // A page may be reused at once, even while a queued step still names it: the device runs steps in order, so the new
 // holder's writes come after the old one's reads.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -14,8 +15,6 @@ namespace bolide {
 
 struct PoolOptions {
   int pages = 0;
-  int page_size = 0;
-  bool share_prefixes = true;
   // Once this many pages have been used, idle ones are evicted before another is touched. Where memory becomes resident
   // on first use, this keeps cached prefixes alone from growing the process.
   int resident_pages = std::numeric_limits<int>::max();
@@ -25,10 +24,18 @@ class PagePool {
  public:
   explicit PagePool(const PoolOptions& options);
 
-  const PoolOptions& options() const { return options_; }
+  int pages() const { return options_.pages; }
   const PrefixIndex& index() const { return index_; }
   int held() const { return held_; }
   int available() const { return options_.pages - held_; }
+  // Pages that can be allocated without evicting any.
+  int unused() const { return static_cast<int>(free_.size()) + std::max(resident() - touched_, 0); }
+  int idle() const { return touched_ - held_ - static_cast<int>(free_.size()); }
+  int holders(Page page) const { return entries_[page].holders; }
+  Page find(PrefixKey key) const { return index_.find(key); }
+  // The idle page that is evicted after this one, or first of all. kNoPage if there is none.
+  Page next_idle(Page page = kNoPage) const;
+  void set_resident_pages(int pages) { options_.resident_pages = pages; }
 
   // A page must be available.
   Page allocate();
@@ -40,6 +47,7 @@ class PagePool {
   void publish(Page page, PrefixKey key);
   // Takes a page out of the index, if it is there. Its holders keep it.
   void withdraw(Page page);
+  void withdraw(PrefixKey key);
   void withdraw_all();
 
  private:
@@ -50,6 +58,7 @@ class PagePool {
   };
 
   Page ring() const { return options_.pages; }
+  int resident() const { return std::min(options_.pages, options_.resident_pages); }
   void unlink(Page page);
 
   PoolOptions options_;

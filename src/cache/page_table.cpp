@@ -1,43 +1,124 @@
 #include "cache/page_table.h"
 
+#include <algorithm>
+#include <bit>
+#include <utility>
+
 namespace bolide {
 
-PrefixKey PageTable::key(std::size_t page, std::span<const std::int32_t> tokens) {
-  const std::size_t page_size = pool_.options().page_size;
-  if (page + 1 == keys_.size()) {
-    keys_.push_back(pool_.index().extend(keys_.back(), tokens.subspan(page * page_size, page_size)));
+PrefixKey PageTable::key(int page, Tokens tokens) {
+  const std::size_t page_size = store_.options().page_size;
+  while (std::ssize(keys_) <= page + 1) {
+    keys_.push_back(store_.index().extend(keys_.back(), tokens.subspan((keys_.size() - 1) * page_size, page_size)));
   }
   return keys_[page + 1];
 }
 
-int PageTable::match(std::span<const std::int32_t> tokens) {
-  const int page_size = pool_.options().page_size;
-  for (; (published_ + 1) * page_size <= tokens.size(); ++published_) {
-    const Page page = pool_.acquire(key(published_, tokens));
-    if (page == kNoPage) break;
-    pages_.push_back(page);
+bool PageTable::reaches_next_page_of(Tokens tokens, PageTable& other, Tokens other_tokens) {
+  const int page = other.published_;
+  return is_within(page, std::ssize(tokens)) && key(page, tokens) == other.key(page, other_tokens);
+}
+
+int PageTable::shared(int group) const {
+  const std::vector<Page>& pages = groups_[group].pages;
+  const auto is_shared = [&](Page page) { return store_.pool(group).holders(page) > 1; };
+  if (pages.empty() || !is_shared(pages.front())) return 0;
+  int count = 0;
+  for (int stride = static_cast<int>(std::bit_floor(pages.size())); stride > 0; stride /= 2) {
+    if (count + stride <= size_ && is_shared(pages[count + stride - 1])) count += stride;
   }
-  return size() * page_size;
+  return count;
+}
+
+Hit PageTable::find(Tokens tokens) {
+  const int page_size = store_.options().page_size;
+  Hit best, next;
+  std::vector<int> last_missing(groups(), -1);
+  for (int page = 0; is_within(page, std::ssize(tokens)); ++page) {
+    const PrefixKey wanted = key(page, tokens);
+    bool can_go_on = true;
+    for (int group = 0; group < groups(); ++group) {
+      const Page found = store_.pool(group).find(wanted);
+      const bool is_missing = found == kNoPage && !(store_.host() && store_.host()->contains(group, wanted));
+      if (store_.options().groups[group].window == 0) {
+        if (is_missing) return best;
+        next.shared += found != kNoPage && store_.pool(group).holders(found) > 0;
+      }
+      if (is_missing) last_missing[group] = page;
+      can_go_on &= last_missing[group] < store_.first_page(group, (page + 1) * page_size);
+    }
+    next.pages = page + 1;
+    if (can_go_on) best = next;
+  }
+  return best;
+}
+
+int PageTable::borrow(const Hit& hit) {
+  const int page_size = store_.options().page_size;
+  size_ = published_ = hit.pages;
+  // All that was found is held first, since a page that comes back from the host evicts another.
+  for (int group = 0; group < groups(); ++group) {
+    auto& [pages, first] = groups_[group];
+    first = store_.first_page(group, size_ * page_size);
+    pages.assign(size_, 0);
+    for (int page = size_; page-- > first;) {
+      pages[page] = store_.pool(group).acquire(keys_[page + 1]);
+      if (pages[page] == kNoPage) store_.host()->hold(group, keys_[page + 1]);
+    }
+  }
+  if (!store_.host()) return 0;
+  int restored = 0;
+  for (int page = size_; page-- > 0;) {
+    bool was_on_host = false;
+    for (int group = 0; group < groups(); ++group) {
+      if (page < groups_[group].first) continue;
+      Page& entry = groups_[group].pages[page];
+      was_on_host |= entry == kNoPage;
+      if (entry == kNoPage) entry = store_.restore(group, keys_[page + 1]);
+      arrival_ = std::max(arrival_, store_.host()->batch_of(group, entry));
+    }
+    restored += was_on_host ? page_size : 0;
+  }
+  return restored;
+}
+
+void PageTable::await_arrival() {
+  if (arrival_ > 0) store_.host()->require(std::exchange(arrival_, 0));
 }
 
 void PageTable::grow_to(int pages) {
-  while (size() < pages) pages_.push_back(pool_.allocate());
+  for (; size_ < pages; ++size_) {
+    for (int group = 0; group < groups(); ++group) groups_[group].pages.push_back(store_.allocate(group));
+  }
 }
 
-void PageTable::publish(std::span<const std::int32_t> tokens) {
-  if (!pool_.options().share_prefixes) return;
-  for (; (published_ + 1) * pool_.options().page_size <= tokens.size(); ++published_) {
-    pool_.publish(pages_[published_], key(published_, tokens));
+void PageTable::advance(Tokens tokens) {
+  const int length = static_cast<int>(tokens.size());
+  for (; next_page_is_within(length); ++published_) {
+    for (int group = 0; group < groups(); ++group) {
+      store_.pool(group).publish(groups_[group].pages[published_], key(published_, tokens));
+    }
+  }
+  for (int group = 0; group < groups(); ++group) {
+    auto& [pages, first] = groups_[group];
+    for (; first < store_.first_page(group, length); ++first)
+      store_.pool(group).release(std::exchange(pages[first], 0));
   }
 }
 
 void PageTable::withdraw() {
-  for (const Page page : pages_) pool_.withdraw(page);
+  for (int page = 0; page < published_; ++page) store_.withdraw(keys_[page + 1]);
 }
 
 void PageTable::release() {
-  for (; !pages_.empty(); pages_.pop_back()) pool_.release(pages_.back());
-  published_ = 0;
+  for (int group = 0; group < groups(); ++group) {
+    auto& [pages, first] = groups_[group];
+    for (int page = size_; page-- > first;) store_.pool(group).release(pages[page]);
+    pages.clear();
+    first = 0;
+  }
+  size_ = published_ = 0;
+  arrival_ = 0;
 }
 
 }  // namespace bolide

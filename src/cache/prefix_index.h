@@ -32,6 +32,8 @@ class PrefixIndex {
 
   Page find(PrefixKey key) const;
   bool contains(Page page) const { return entries_[page].listed; }
+  // The page is in the index.
+  PrefixKey key_of(Page page) const { return entries_[page].key; }
   // Neither the key nor the page is in the index.
   void insert(PrefixKey key, Page page);
   // The page is in the index.

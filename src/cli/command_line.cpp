@@ -62,6 +62,13 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
       add("--kv-cache-tokens", engine.kv_cache_tokens, "Tokens that the KV cache holds")->check(at_least(1)),
       add("--max-step-tokens", engine.max_step_tokens, "Tokens computed in one step")->check(at_least(1)),
       add("--max-sequences", engine.max_sequences, "Requests that run at once; the rest wait")->check(at_least(1)),
+      add("--step-budget-ms", engine.step_budget_ms, "Cut prompts so that a step takes about this long at most")
+          ->capture_default_str(),
+      add("--capacity-policy", engine.capacity_policy, "fill: preempt if the KV cache runs out; or never-evict")
+          ->capture_default_str(),
+      add("--host-cache", engine.host_cache_bytes, "The most host memory for evicted prefixes, such as 32GB")
+          ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+          ->type_name("SIZE"),
       add("--threads", engine.threads, "Threads of the CPU back end")->check(at_least(1)),
       command.add_flag_callback(
           "--no-prefix-cache", [&engine] { engine.prefix_cache = false; }, "Never reuse the KV of earlier prompts"),

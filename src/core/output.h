@@ -17,6 +17,7 @@ inline void join_output(Output& whole, Output&& part) {
   whole.prompt_text += part.prompt_text;
   whole.text += part.text;
   whole.usage = part.usage;
+  whole.stats = part.stats;
   whole.finish = part.finish;
   whole.stop = std::move(part.stop);
   whole.choice = part.choice;

@@ -1,5 +1,5 @@
 bolide_module(engine
-  SOURCES devices.cpp engine.cpp inspect.cpp load.cpp output_thread.cpp perplexity.cpp quantize.cpp sizing.cpp
+  SOURCES devices.cpp engine.cpp executor_options.cpp inspect.cpp load.cpp output_thread.cpp perplexity.cpp quantize.cpp sizing.cpp
           source.cpp step_mix.cpp stream.cpp text_model.cpp validator.cpp windows.cpp
   USES bolide_chat bolide_compiler bolide_cpu bolide_executor bolide_hub bolide_models bolide_quantize bolide_tokenizer)
 if(BOLIDE_CUDA)

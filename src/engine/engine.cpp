@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/output.h"
+#include "engine/executor_options.h"
 #include "engine/load.h"
 #include "engine/output_thread.h"
 #include "engine/step_mix.h"
@@ -66,10 +67,7 @@ class Engine::Implementation {
                 .numeric_advice = loaded.validator.model.dtype == name_of(DType::f16)
                                       ? "; float16 overflows above 65504, so try the dtype bfloat16"
                                       : ""},
-        executor(*loaded.runner,
-                 {.depth = loaded.device->is_asynchronous() ? Runner::kMaxStepsInFlight : 1,
-                  .share_prefixes = options.prefix_cache,
-                  .resident_pages = loaded.resident_pages},
+        executor(*loaded.runner, executor_options(*loaded.runner, options, loaded.resident_pages),
                  [this](Report&& report) { output.post(std::move(report)); }) {}
 
   const LoadedModel loaded;
@@ -169,6 +167,8 @@ const ModelInfo& Engine::model() const { return implementation_->loaded.validato
 const MemoryPlan& Engine::memory_plan() const { return implementation_->loaded.memory; }
 
 EngineStats Engine::stats() const { return implementation_->executor.stats(); }
+
+std::vector<StepStats> Engine::recent_steps() const { return implementation_->executor.recent_steps(); }
 
 StepProfile Engine::profile_step(const StepMix& mix) {
   StepProfile profile;

@@ -42,7 +42,7 @@ void OutputThread::loop() {
       for (const Result& result : report.results) {
         stream_of(*result.recipient).take(result, result.scores < 0 ? nullptr : &report.scores[result.scores]);
       }
-      for (const Ending& ending : report.endings) stream_of(*ending.recipient).end(ending.reason, ending.error);
+      for (const Ending& ending : report.endings) stream_of(*ending.recipient).end(ending);
     }
     for (Stream* stream : changed) stream->flush();
     changed.clear();

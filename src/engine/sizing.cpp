@@ -4,8 +4,10 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <string>
 
+#include "backends/cpu/cpu_backend.h"
 #include "compiler/compile.h"
 #include "core/error.h"
 #include "core/quantized.h"
@@ -91,6 +93,18 @@ StepLimits limits_for(const Defaults& defaults, const EngineOptions& options, st
           .deterministic = options.deterministic};
 }
 
+// Layers with a narrower window than the rest need as many pages for a short sequence, and far fewer for a long one.
+CachePages split_cache(const Program& program, std::int64_t context, std::int64_t pages) {
+  constexpr int kLeastShare = 4;
+  std::int64_t window = 0;
+  for (const StateGroup& group : program.groups())
+    window = std::max<std::int64_t>(window, group.is_widest ? 0 : group.window);
+  const std::int64_t one_sequence = divide_up(window + program.limits.rows, program.page_size) + 1;
+  return {pages, window == 0
+                     ? pages
+                     : std::min(pages, std::max({pages / kLeastShare, pages * window / context, one_sequence}))};
+}
+
 }  // namespace
 
 void check_options(const EngineOptions& options) {
@@ -103,6 +117,18 @@ void check_options(const EngineOptions& options) {
   }
   weight_format_for(options);
   cache_code_for(options);
+  if (options.capacity_policy != "fill" && options.capacity_policy != "never-evict") {
+    fail(ErrorCode::invalid_argument, "the capacity policy should be fill or never-evict, found \"{}\"",
+         options.capacity_policy);
+  }
+  if (!(options.step_budget_ms > 0)) {
+    fail(ErrorCode::invalid_argument, "step_budget_ms should be above 0, found {}", options.step_budget_ms);
+  }
+  if (options.host_cache_bytes != 0) {
+    if (!options.prefix_cache) fail(ErrorCode::invalid_argument, "a host cache needs the prefix cache, which is off");
+    check_option("host_cache_bytes, within the host's free memory,", options.host_cache_bytes,
+                 cpu::describe().free_bytes);
+  }
   check_option("max_context", options.max_context, kMostTokens);
   check_option("kv_cache_tokens", options.kv_cache_tokens, kMostTokens);
   check_option("max_step_tokens", options.max_step_tokens, kMostRows);
@@ -162,35 +188,44 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
   const StepLimits limits = limits_for(defaults, options, context_pages);
   Program program = compile(model.graph, target, limits, {.twelve_bit_weights = options.pack_weights});
 
-  const std::int64_t page_bytes = program.page_bytes();
+  const auto cache_bytes = [&](std::int64_t pages) {
+    return program.cache_bytes(split_cache(program, context, pages));
+  };
+  const auto pages_in = [&](std::int64_t bytes) {
+    const auto counts = std::views::iota(std::int64_t{1}, kMostTokens / page_size + 1);
+    return std::ranges::partition_point(counts, [&](std::int64_t pages) { return cache_bytes(pages) <= bytes; }) -
+           counts.begin();
+  };
   const std::int64_t fixed_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;
-  const std::int64_t affordable = (device.free_bytes - fixed_bytes) / page_bytes;
+  const std::int64_t affordable = pages_in(device.free_bytes - fixed_bytes);
   const std::int64_t needed = divide_up(options.kv_cache_tokens.value_or(options.max_context.value_or(1)), page_size);
   if (needed > affordable) {
     fail(ErrorCode::out_of_memory,
          "the model needs {} ({} of weights, {} of activations, {} of KV cache for {} tokens and {} to spare), but {} "
          "has {} free of {}",
-         size_text(fixed_bytes + needed * page_bytes), size_text(program.constant_bytes),
-         size_text(program.arena_bytes), size_text(needed * page_bytes), needed * page_size,
+         size_text(fixed_bytes + cache_bytes(needed)), size_text(program.constant_bytes),
+         size_text(program.arena_bytes), size_text(cache_bytes(needed)), needed * page_size,
          size_text(defaults.margin_bytes), device.name, size_text(device.free_bytes), size_text(device.total_bytes));
   }
 
   const std::int64_t wanted =
-      std::clamp(defaults.cache_bytes / page_bytes, context_pages, limits.spans * context_pages);
-  const std::int64_t pages = options.kv_cache_tokens ? needed : std::min({wanted, affordable, kMostTokens / page_size});
+      std::clamp<std::int64_t>(pages_in(defaults.cache_bytes), context_pages, limits.spans * context_pages);
+  const std::int64_t pages = options.kv_cache_tokens ? needed : std::min(wanted, affordable);
   const MemoryPlan memory{.device = device,
                           .weight_bytes = program.constant_bytes,
                           .activation_bytes = program.arena_bytes,
-                          .kv_cache_bytes = pages * page_bytes,
+                          .kv_cache_bytes = cache_bytes(pages),
                           .kv_cache_tokens = pages * page_size,
                           .max_step_tokens = limits.rows,
                           .max_sequences = limits.spans};
+  const CachePages split = split_cache(program, context, pages);
+  const std::int64_t resident =
+      options.kv_cache_tokens ? pages : std::min<std::int64_t>(pages, pages_in(defaults.resident_bytes));
   return {.program = std::move(program),
           .memory = memory,
           .max_context = std::min(context, memory.kv_cache_tokens),
-          .pages = static_cast<int>(pages),
-          .resident_pages = static_cast<int>(
-              options.kv_cache_tokens ? pages : std::min(pages, defaults.resident_bytes / page_bytes))};
+          .pages = split,
+          .resident_pages = static_cast<int>(resident)};
 }
 
 }  // namespace bolide

@@ -14,7 +14,7 @@ struct Layout {
   Program program;
   MemoryPlan memory;
   std::int64_t max_context = 0;
-  int pages = 0;
+  CachePages pages;
   int resident_pages = 0;  // See PoolOptions.
 };
 

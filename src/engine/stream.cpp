@@ -48,6 +48,7 @@ void Stream::take(const Result& result, Scores* scores) {
     token.logits = std::move(scores->logits);
   }
   usage_.cached_tokens = result.cached_tokens;
+  stats_ = result.stats;
   if (is_prompt) return;
 
   ++usage_.output_tokens;
@@ -64,18 +65,19 @@ void Stream::take(const Result& result, Scores* scores) {
   }
 }
 
-void Stream::end(FinishReason reason, const std::optional<Error>& error) {
+void Stream::end(const Ending& ending) {
   if (state_ == State::finished) return;
+  stats_ = ending.stats;
   if (state_ == State::abandoned) return finish(FinishReason::cancelled);
   piece_.clear();
   if (detokenizer_) detokenizer_->finish(piece_);
   if (stops_.push(piece_, pending_.text)) return finish(FinishReason::stop_string);
   stops_.finish(pending_.text);
-  if (error) {
+  if (const std::optional<Error>& error = ending.error) {
     pending_.error.emplace(error->code(),
                            error->what() + (error->code() == ErrorCode::numeric ? context_.numeric_advice : ""));
   }
-  finish(reason);
+  finish(ending.reason);
 }
 
 void Stream::finish(FinishReason reason) {
@@ -89,6 +91,7 @@ void Stream::finish(FinishReason reason) {
 void Stream::flush() {
   if (!has_news()) return;
   pending_.usage = usage_;
+  pending_.stats = stats_;
   try {
     callback_(std::exchange(pending_, {}));
   } catch (...) {

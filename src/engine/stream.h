@@ -30,7 +30,7 @@ class Stream final : public Recipient {
 
   bool has_news() const { return !pending_.tokens.empty() || pending_.finish; }
   void take(const Result& result, Scores* scores);
-  void end(FinishReason reason, const std::optional<Error>& error);
+  void end(const Ending& ending);
   // Gives the callback what has gathered.
   void flush();
 
@@ -48,6 +48,7 @@ class Stream final : public Recipient {
   std::optional<std::uint64_t> seed_;
   int unscored_;  // Prompt tokens whose Result is still to come.
   Usage usage_;
+  RequestStats stats_;
   Output pending_;
   std::optional<Detokenizer> detokenizer_;
   StopMatcher stops_;

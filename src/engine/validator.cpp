@@ -115,6 +115,9 @@ void Validator::check(const Request& request) {
   if (request.truncate.value_or(1) < 1) {
     fail(ErrorCode::invalid_argument, "truncate should be at least 1, found {}", *request.truncate);
   }
+  if (!(request.time_limit.value_or(1) > 0)) {
+    fail(ErrorCode::invalid_argument, "time_limit should be above 0 seconds, found {}", *request.time_limit);
+  }
   check_supported(request);
   check_sampling(request.sampling);
   check_stop_strings(request.stop);
@@ -132,6 +135,8 @@ Job Validator::make_job(RequestId id, const Request& request, std::vector<Token>
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   job.choice.seed = request.sampling.seed.value_or(seed_base + id * kGoldenRatio);
   job.choice.alternatives = static_cast<int>(std::min<std::int64_t>(request.logprobs.value_or(-1), model.vocabulary));
+  job.priority = request.priority;
+  job.time_limit = request.time_limit.value_or(job.time_limit);
   if (!request.ignore_eos) job.end_tokens = generation.eos_tokens;
   if (length_dependent_from > 0 && length >= length_dependent_from) job.salt = std::to_string(length);
   if (!request.cache_salt.empty()) job.salt += fmt::format(" {}:{}", request.cache_salt.size(), request.cache_salt);

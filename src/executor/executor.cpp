@@ -7,15 +7,35 @@
 #include "core/log.h"
 
 namespace bolide {
+namespace {
+
+constexpr std::size_t kRecentSteps = 1000;
+
+StoreOptions store_for(const Runner& runner, const ExecutorOptions& options, HostTier* host) {
+  const Program& program = runner.program();
+  StoreOptions store{.page_size = program.page_size,
+                     .share_prefixes = options.share_prefixes,
+                     .resident_pages = options.resident_pages,
+                     .host = host,
+                     .step_pages = divide_up(program.limits.rows, program.page_size)};
+  for (std::size_t i = 0; i < runner.groups().size(); ++i) {
+    store.groups.push_back({static_cast<int>(runner.pages(i)), runner.groups()[i].window});
+  }
+  return store;
+}
+
+Error queue_is_full(std::int64_t waiting) {
+  return {ErrorCode::overloaded, fmt::format("the queue is full: {} requests are waiting", waiting)};
+}
+
+}  // namespace
 
 Executor::Executor(Runner& runner, const ExecutorOptions& options, Sink sink)
     : runner_(runner),
       options_(options),
       sink_(std::move(sink)),
-      scheduler_(runner.program().limits, {.pages = static_cast<int>(runner.pages()),
-                                           .page_size = runner.program().page_size,
-                                           .share_prefixes = options.share_prefixes,
-                                           .resident_pages = options.resident_pages}),
+      host_tier_(options.host_cache_bytes > 0 ? std::make_unique<HostTier>(runner, options.host_cache_bytes) : nullptr),
+      scheduler_(runner.program().limits, store_for(runner, options, host_tier_.get()), options.policies),
       thread_([this] { loop(); }) {}
 
 void Executor::check_open() const {
@@ -24,8 +44,7 @@ void Executor::check_open() const {
 }
 
 void Executor::submit(Job job) {
-  const Program& program = runner_.program();
-  const std::int64_t capacity = std::min<std::int64_t>(runner_.pages(), program.limits.pages) * program.page_size;
+  const std::int64_t capacity = scheduler_.longest_sequence();
   if (const std::int64_t length = std::ssize(job.prompt) + job.max_tokens; length > capacity) {
     fail(ErrorCode::context_overflow, "the request needs {} tokens, but the KV cache can give one request only {}",
          length, capacity);
@@ -33,14 +52,15 @@ void Executor::submit(Job job) {
   {
     const std::lock_guard lock(mutex_);
     check_open();
-    if (stats_.waiting + std::ssize(inbox_.jobs) >= options_.max_waiting) {
-      fail(ErrorCode::overloaded, "the queue is full: {} requests are waiting", options_.max_waiting);
-    }
+    const bool is_full = stats_.waiting + std::ssize(inbox_.jobs) >= options_.max_waiting;
+    if (is_full && job.priority <= lowest_priority_.value_or(job.priority)) throw queue_is_full(options_.max_waiting);
     if (prompt_tokens_ >= options_.max_prompt_tokens) {
       fail(ErrorCode::overloaded, "the queue is full: its prompts have {} tokens, and the limit is {}", prompt_tokens_,
            options_.max_prompt_tokens);
     }
     prompt_tokens_ += std::ssize(job.prompt);
+    inbox_.displacing += is_full;
+    job.arrival = now();
     inbox_.jobs.push_back(std::move(job));
   }
   wake_.notify_one();
@@ -60,6 +80,11 @@ EngineStats Executor::stats() const {
   stats.waiting += std::ssize(inbox_.jobs);
   stats.failed = failure_.has_value();
   return stats;
+}
+
+std::vector<StepStats> Executor::recent_steps() const {
+  const std::lock_guard lock(mutex_);
+  return {recent_steps_.begin(), recent_steps_.end()};
 }
 
 void Executor::borrow_runner(const std::function<void(Runner&)>& use) {
@@ -106,7 +131,9 @@ void Executor::loop() {
     send_report();
     for (Loan& loan : taken_.loans) {
       loan.granted.set_value();
+      const double lent_at = now();
       loan.returned.wait();
+      waited_ += now() - lent_at;
     }
     taken_.loans.clear();
   }
@@ -114,7 +141,9 @@ void Executor::loop() {
 
 bool Executor::read_inbox() {
   std::unique_lock lock(mutex_);
+  const double idle_at = now();
   wake_.wait(lock, [&] { return stopping_ || !inbox_.empty() || !scheduler_.is_idle() || retired_ < submitted_; });
+  waited_ += now() - idle_at;
   std::swap(inbox_, taken_);
   stats_.waiting += std::ssize(taken_.jobs);
   const bool is_open = !stopping_;
@@ -122,6 +151,8 @@ bool Executor::read_inbox() {
 
   for (Job& job : taken_.jobs) scheduler_.add(std::move(job));
   for (const RequestId id : taken_.cancellations) scheduler_.cancel(id);
+  for (; taken_.displacing > 0; --taken_.displacing) scheduler_.shed(queue_is_full(options_.max_waiting));
+  scheduler_.set_time(now());
   taken_.jobs.clear();
   taken_.cancellations.clear();
   // These endings need not wait for a step.
@@ -133,15 +164,28 @@ void Executor::step() {
   const bool has_rows = scheduler_.schedule(plan_, claims_[submitted_ % claims_.size()]);
   if (has_rows) {
     update_stats();
+    const double began = submitted_at_[submitted_ % submitted_at_.size()] = now();
     runner_.submit(plan_);
+    if (!runner_.device().is_asynchronous()) waited_ += now() - began;
     ++submitted_;
   }
   if (submitted_ - retired_ >= (has_rows ? options_.depth : 1)) retire();
 }
 
 void Executor::retire() {
+  const double began = now();
   const StepOutcome outcome = runner_.wait();
-  scheduler_.commit(claims_[retired_++ % claims_.size()], outcome);
+  const double ended = now();
+  const std::size_t flight = retired_++ % claims_.size();
+  StepStats& step = claims_[flight].stats;
+  step.seconds = ended - std::max(submitted_at_[flight], retired_at_);
+  step.host_seconds = began - std::exchange(retired_at_, ended) - std::exchange(waited_, 0);
+  scheduler_.set_time(ended);
+  scheduler_.commit(claims_[flight], outcome);
+
+  const std::lock_guard lock(mutex_);
+  if (recent_steps_.size() == kRecentSteps) recent_steps_.pop_front();
+  recent_steps_.push_back(step);
 }
 
 void Executor::drain() {
@@ -160,6 +204,7 @@ void Executor::give_up(const std::exception& cause) {
 void Executor::update_stats() {
   const std::lock_guard lock(mutex_);
   stats_ = scheduler_.stats();
+  lowest_priority_ = scheduler_.lowest_priority();
 }
 
 void Executor::send_report() {

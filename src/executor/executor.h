@@ -2,11 +2,14 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <future>
 #include <limits>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -23,6 +26,9 @@ struct ExecutorOptions {
   int depth = 1;
   bool share_prefixes = true;
   int resident_pages = std::numeric_limits<int>::max();  // See PoolOptions.
+  std::int64_t host_cache_bytes = 0;
+  Policies policies;
+  // A job that finds this many waiting is refused, unless it outranks one by priority, which is then refused instead.
   std::int64_t max_waiting = 50'000;
   // Of all open jobs, since a queue of long prompts would fill the host's memory.
   std::int64_t max_prompt_tokens = std::int64_t{1} << 29;
@@ -40,6 +46,7 @@ class Executor {
   void submit(Job job);
   void cancel(RequestId id);
   EngineStats stats() const;
+  std::vector<StepStats> recent_steps() const;
   // Lends out the runner between steps, and forgets what its cache held. Fails unless every job has ended.
   void borrow_runner(const std::function<void(Runner&)>& use);
   // Cancels every job, and returns when their endings have gone to the sink. For the executor's owner only.
@@ -58,8 +65,10 @@ class Executor {
     std::vector<Job> jobs;
     std::vector<RequestId> cancellations;
     std::vector<Loan> loans;
+    int displacing = 0;  // Of the jobs.
   };
 
+  double now() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - origin_).count(); }
   void check_open() const;
   void loop();
   // Returns false if the executor is to stop.
@@ -74,19 +83,26 @@ class Executor {
   Runner& runner_;
   const ExecutorOptions options_;
   const Sink sink_;
+  const std::chrono::steady_clock::time_point origin_ = std::chrono::steady_clock::now();
 
   // The loop's own, except during a loan.
+  std::unique_ptr<HostTier> host_tier_;
   Scheduler scheduler_;
   StepPlan plan_;
   std::array<Claims, Runner::kMaxStepsInFlight> claims_;
   std::int64_t submitted_ = 0;
   std::int64_t retired_ = 0;
   Inbox taken_;
+  std::array<double, Runner::kMaxStepsInFlight> submitted_at_{};
+  double retired_at_ = 0;
+  double waited_ = 0;  // Since then, for work or for the device.
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   Inbox inbox_;
   EngineStats stats_;
+  std::optional<int> lowest_priority_;
+  std::deque<StepStats> recent_steps_;
   std::int64_t prompt_tokens_ = 0;
   std::optional<Error> failure_;  // Only the loop writes it.
   bool stopping_ = false;

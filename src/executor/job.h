@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,6 +22,8 @@ class Recipient {
 };
 
 struct Job {
+  double deadline() const { return arrival + time_limit; }
+
   RequestId id = 0;
   std::vector<Token> prompt;  // Not empty.
   int max_tokens = 0;
@@ -28,7 +31,10 @@ struct Job {
   std::span<const Token> end_tokens;  // They outlive the job.
   bool scores_prompt = false;         // Each prompt token but the first gets a Result too.
   bool reports_logits = false;
-  std::string salt;  // See PageTable.
+  int priority = 0;
+  double time_limit = std::numeric_limits<double>::infinity();  // In seconds.
+  double arrival = 0;                                           // The executor sets it.
+  std::string salt;                                             // See PageTable.
   std::unique_ptr<Recipient> recipient;
 };
 
@@ -40,6 +46,7 @@ struct Result {
   int cached_tokens = 0;
   bool is_end_token = false;
   int scores = -1;  // An index into the report's `scores`, if the job has `alternatives` or reports logits.
+  RequestStats stats;
 };
 
 struct Scores {
@@ -53,6 +60,7 @@ struct Ending {
   FinishReason reason = FinishReason::error;
   std::optional<Error> error;
   int prompt_length = 0;
+  RequestStats stats;
 };
 
 // What has happened since the last report. Its results come before its endings.

@@ -1,41 +1,70 @@
+// The life of a sequence. Putting a step together is in scheduler_step.cpp.
 #include "executor/scheduler.h"
 
 #include <algorithm>
-#include <iterator>
+#include <cmath>
 #include <utility>
 
 #include "core/error.h"
 
 namespace bolide {
-namespace {
 
-// A sequence is admitted only if every running one could then grow by this many tokens, or in a small pool by this
-// share of it. Otherwise a full pool would admit, preempt and recompute the same sequence again and again.
-constexpr int kHeadroomTokens = 256;
-constexpr int kHeadroomShare = 16;
-
-}  // namespace
-
-Scheduler::Scheduler(const StepLimits& limits, const PoolOptions& pool)
+Scheduler::Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies)
     : limits_(limits),
-      pool_(pool),
-      headroom_(static_cast<int>(
-          std::min<std::int64_t>(kHeadroomTokens, std::int64_t{pool.pages} * pool.page_size / kHeadroomShare))),
+      policies_(policies),
+      store_(std::move(store)),
+      capacity_(policies.capacity, store_, limits.pages),
+      cost_(policies.cost),
       by_slot_(limits.spans) {
   for (int slot = limits.spans; slot-- > 0;) free_slots_.push_back(slot);
 }
 
+std::int64_t Scheduler::longest_sequence() const {
+  int pages = limits_.pages;
+  for (int group = 0; group < store_.groups(); ++group) {
+    const int pool = store_.options().groups[group].pages;
+    if (store_.pages_in_view(group, pages) > pool) pages = pool;
+  }
+  return std::int64_t{pages} * store_.options().page_size;
+}
+
 EngineStats Scheduler::stats() const {
-  return {.waiting = std::ssize(waiting_),
-          .running = std::ssize(running_),
-          .kv_tokens_in_use = std::int64_t{pool_.held()} * pool_.options().page_size,
-          .steps = steps_,
-          .preemptions = preemptions_};
+  EngineStats stats = totals_;
+  stats.waiting = waiting_.size();
+  stats.running = std::ssize(running_);
+  const std::int64_t page_size = store_.options().page_size;
+  for (int group = 0; group < store_.groups(); ++group) {
+    stats.kv_tokens_in_use = std::max(stats.kv_tokens_in_use, store_.pool(group).held() * page_size);
+    stats.kv_tokens_cached = std::max(stats.kv_tokens_cached, store_.pool(group).idle() * page_size);
+  }
+  if (const HostTier* host = store_.host()) {
+    stats.host_cache_bytes = host->bytes();
+    stats.offloaded_tokens = host->saved_tokens();
+    stats.restored_tokens = host->loaded_tokens();
+  }
+  return stats;
+}
+
+std::optional<int> Scheduler::lowest_priority() const {
+  return waiting_.empty() ? std::nullopt : std::optional(waiting_.back()->rank.priority);
+}
+
+void Scheduler::set_time(double now) {
+  now_ = now;
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    ++totals_.timeouts;
+    end(by_id_.at(deadlines_.begin()->second), FinishReason::timed_out);
+  }
 }
 
 void Scheduler::add(Job job) {
-  const Position sequence = waiting_.emplace(waiting_.end(), std::move(job), pool_);
+  std::list<Sequence> arrived;
+  const Position sequence = arrived.emplace(arrived.end(), std::move(job), store_);
+  const int cached = sequence->find_prefix().pages * store_.options().page_size;
+  sequence->rank = rank_of(sequence->job, cost_.seconds(cost_.span(cached, sequence->length() - cached)));
+  waiting_.enter(arrived, sequence);
   by_id_.emplace(sequence->job.id, sequence);
+  if (std::isfinite(sequence->job.time_limit)) deadlines_.emplace(sequence->job.deadline(), sequence->job.id);
   if (sequence->is_complete()) end(sequence, FinishReason::length);
 }
 
@@ -43,114 +72,90 @@ void Scheduler::cancel(RequestId id) {
   if (const auto found = by_id_.find(id); found != by_id_.end()) end(found->second, FinishReason::cancelled);
 }
 
+void Scheduler::shed(const Error& error) {
+  if (!waiting_.empty() && !waiting_.back()->has_started) end(waiting_.back(), FinishReason::error, error);
+}
+
 void Scheduler::end_all(FinishReason reason, const std::optional<Error>& error) {
   while (!running_.empty()) end(running_.begin(), reason, error);
-  while (!waiting_.empty()) end(waiting_.begin(), reason, error);
-}
-
-bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
-  plan.clear();
-  claims.step = steps_;
-  claims.slots.clear();
-  const std::int64_t preemptions_before = preemptions_;
-  for (Position sequence = running_.begin(); sequence != running_.end(); ++sequence) {
-    // Before its new rows are added, since no other span of this step may read what they write.
-    sequence->table.publish(sequence->cached());
-    if (!sequence->needs_rows()) continue;
-    if (!make_room_for_row(sequence)) break;
-    add_rows(*sequence, plan, claims);
-  }
-  if (preemptions_ == preemptions_before) admit(plan, claims);
-  if (plan.tokens.empty()) return false;
-  claims.logit_rows = plan.result_rows;
-  ++steps_;
-  return true;
-}
-
-void Scheduler::add_rows(Sequence& sequence, StepPlan& plan, Claims& claims) {
-  sequence.add_rows(plan, limits_.rows - static_cast<int>(plan.tokens.size()),
-                    limits_.outputs - static_cast<int>(plan.choices.size()));
-  claims.slots.resize(plan.choices.size(), sequence.slot);
-}
-
-// Returns false if the sequence itself, being the newest, had to go.
-bool Scheduler::make_room_for_row(Position sequence) {
-  if (sequence->computed < sequence->table.size() * pool_.options().page_size) return true;
-  while (spare_pages() == 0) {
-    const Position newest = std::prev(running_.end());
-    ++preemptions_;
-    requeue(newest);
-    if (newest == sequence) return false;
-  }
-  grow(*sequence, sequence->table.size() + 1);
-  return true;
+  while (!waiting_.empty()) end(waiting_.front(), reason, error);
 }
 
 void Scheduler::grow(Sequence& sequence, int pages) {
-  table_entries_ += pages - sequence.table.size();
+  table_entries_ += std::max(pages - sequence.table.size(), 0);
   sequence.table.grow_to(pages);
 }
 
-int Scheduler::expected_growth(const Sequence& sequence) const {
-  const int tokens = std::min(sequence.length() + headroom_, sequence.max_length - 1);
-  return std::max(pages_for(tokens) - sequence.table.size(), 0);
-}
+// Returns false if there is no room. The running sequences have been surveyed.
+bool Scheduler::admit(Position sequence) {
+  if (free_slots_.empty()) return false;
+  const Hit hit = sequence->find_prefix();
+  if (!capacity_.reserve(*sequence, hit)) return false;
 
-void Scheduler::admit(StepPlan& plan, Claims& claims) {
-  const auto has_room = [&] {
-    return !waiting_.empty() && !free_slots_.empty() && std::ssize(plan.tokens) < limits_.rows &&
-           std::ssize(plan.choices) < limits_.outputs;
-  };
-  if (!has_room()) return;
-  int promised = 0;
-  for (const Sequence& sequence : running_) promised += expected_growth(sequence);
-
-  while (has_room()) {
-    const Position sequence = waiting_.begin();
-    const int hit = sequence->may_borrow ? sequence->table.match(sequence->skippable()) : 0;
-    table_entries_ += sequence->table.size();
-    if (promised + expected_growth(*sequence) > spare_pages()) return vacate(*sequence);
-
-    grow(*sequence, pages_for(std::min(sequence->length(), sequence->max_length - 1)));
-    promised += expected_growth(*sequence);
-    if (!sequence->has_started) sequence->cached_tokens = hit;
-    sequence->has_started = true;
-    sequence->has_borrowed = hit > 0;
-    sequence->computed = hit;
-    sequence->first_step = steps_;
-    sequence->slot = free_slots_.back();
-    free_slots_.pop_back();
-    by_slot_[sequence->slot] = sequence;
-    running_.splice(running_.end(), waiting_, sequence);
-    add_rows(*sequence, plan, claims);
+  sequence->stats.restored_tokens += sequence->table.borrow(hit);
+  table_entries_ += hit.pages;
+  grow(*sequence, hit.pages + 1);
+  sequence->computed = hit.pages * store_.options().page_size;
+  if (!std::exchange(sequence->has_started, true)) {
+    sequence->cached_tokens = sequence->computed;
+    sequence->stats.queue_seconds = now_ - sequence->job.arrival;
+    totals_.prompt_tokens += sequence->prompt_length;
+    totals_.cached_tokens += sequence->cached_tokens;
   }
+  sequence->has_borrowed = hit.pages > 0;
+  sequence->first_step = totals_.steps;
+  sequence->slot = free_slots_.back();
+  free_slots_.pop_back();
+  by_slot_[sequence->slot] = sequence;
+  waiting_.leave(running_, sequence);
+  return true;
 }
 
 // The slot and the pages can be given out at once: a step in flight is done with them before the next one starts.
 void Scheduler::vacate(Sequence& sequence) {
-  sequence.table.publish(sequence.cached());
+  if (sequence.slot == Sequence::kNoSlot) return;
+  sequence.table.advance(sequence.cached());
   table_entries_ -= sequence.table.size();
   sequence.table.release();
   sequence.computed = 0;
-  if (sequence.slot == Sequence::kNoSlot) return;
   by_slot_[sequence.slot].reset();
   free_slots_.push_back(std::exchange(sequence.slot, Sequence::kNoSlot));
 }
 
 void Scheduler::requeue(Position sequence) {
   vacate(*sequence);
-  waiting_.splice(waiting_.begin(), running_, sequence);
+  waiting_.enter(running_, sequence);
+}
+
+// Its full pages stay cached, on the device or the host, so it may not have to compute them again.
+void Scheduler::preempt(Position sequence) {
+  ++totals_.preemptions;
+  ++sequence->stats.preemptions;
+  requeue(sequence);
 }
 
 void Scheduler::end(Position sequence, FinishReason reason, std::optional<Error> error) {
-  std::list<Sequence>& list = sequence->slot == Sequence::kNoSlot ? waiting_ : running_;
+  if (sequence->slot == Sequence::kNoSlot) waiting_.leave(running_, sequence);
+  if (!sequence->has_started) sequence->stats.queue_seconds = std::max(now_ - sequence->job.arrival, 0.0);
   vacate(*sequence);
-  report_.endings.push_back({std::move(sequence->job.recipient), reason, std::move(error), sequence->prompt_length});
+  capacity_.learn(*sequence);
+  report_.endings.push_back({.recipient = std::move(sequence->job.recipient),
+                             .reason = reason,
+                             .error = std::move(error),
+                             .prompt_length = sequence->prompt_length,
+                             .stats = sequence->stats});
+  deadlines_.erase({sequence->job.deadline(), sequence->job.id});
   by_id_.erase(sequence->job.id);
-  list.erase(sequence);
+  running_.erase(sequence);
 }
 
 void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
+  cost_.learn(claims.work, claims.stats.seconds);
+  ++totals_.progress;
+  totals_.rows += claims.stats.rows;
+  totals_.step_seconds += claims.stats.seconds;
+  totals_.host_seconds += claims.stats.host_seconds;
+
   const std::span<const std::byte> bytes = outcome.results.empty() ? std::span<const std::byte>() : outcome.results[0];
   const std::size_t width = bytes.size() / sizeof(float) / std::max<std::size_t>(claims.logit_rows.size(), 1);
   const auto* logits = reinterpret_cast<const float*>(bytes.data());
@@ -163,7 +168,7 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
     logit_row += wants_logits;
     logits += own_logits.size();
     const std::optional<Position> holder = by_slot_[claims.slots[i]];
-    if (!holder || (*holder)->first_step > claims.step) continue;
+    if (!holder || (*holder)->first_step > claims.stats.index) continue;
     const Position sequence = *holder;
     if (outcome.chosen[i].token == Chosen::kNotFinite) {
       reject_logits(sequence);
@@ -171,10 +176,16 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
       end(sequence, FinishReason::error,
           Error(ErrorCode::out_of_memory,
                 fmt::format("the host has no memory for the logits of {} tokens", claims.logit_rows.size())));
-    } else if (sequence->accept(outcome.chosen[i], own_logits, report_)) {
-      end(sequence, FinishReason::end_of_sequence);
-    } else if (sequence->is_complete()) {
-      end(sequence, FinishReason::length);
+    } else {
+      if (sequence->reported == sequence->prompt_length) {
+        sequence->stats.first_token_seconds = now_ - sequence->job.arrival;
+      }
+      totals_.output_tokens += sequence->reported >= sequence->prompt_length;
+      if (sequence->accept(outcome.chosen[i], own_logits, report_)) {
+        end(sequence, FinishReason::end_of_sequence);
+      } else if (sequence->is_complete()) {
+        end(sequence, FinishReason::length);
+      }
     }
   }
 }

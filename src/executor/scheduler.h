@@ -1,30 +1,41 @@
-// Decides what each step computes: first come, first served.
+// Decides what each step computes, by the policies of JobQueue (who is first), Capacity (what fits in the cache) and
+// StepBudget (what fits in a step). It keeps no clock, so it can be run in simulated time.
 //
-// Running sequences stand in the order of their admission, and each is in every step. One is admitted only when those
-// before it have all their prompt rows, so decoding rows come first and only the newest can be part-way through a
-// prompt. A prompt gets all of its pages on admission. When a decoding row finds no page, the newest sequence gives
-// up its own and goes back to the head of the queue, so the oldest always finishes.
+// Every stream, which is a sequence past its prompt, has a row in every step. The rest of the step goes to prompts in
+// the order of their ranks, whether they have begun or still wait. Pages are taken as rows need them. When one is
+// lacking, the last in rank gives up its own and waits again, so the first always finishes.
 //
-// The cost of a step does not depend on the length of the queue.
+// The cost of a step grows only with the logarithm of the queue's length.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <optional>
+#include <set>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
-#include "cache/page_pool.h"
+#include "cache/state_store.h"
+#include "executor/capacity.h"
 #include "executor/job.h"
+#include "executor/job_queue.h"
 #include "executor/sequence.h"
+#include "executor/step_budget.h"
 #include "runtime/runner.h"
 
 namespace bolide {
 
-// Whom the choices of a step in flight belong to.
+struct Policies {
+  CapacityPolicy capacity = CapacityPolicy::fill;
+  BudgetOptions budget;
+  CostOptions cost;
+};
+
+// Whom the choices of a step in flight belong to, and what it holds.
 struct Claims {
-  std::int64_t step = 0;
+  StepStats stats;
+  Work work;
   std::vector<int> slots;
   std::vector<int> logit_rows;  // The choices whose logits are read.
 };
@@ -32,51 +43,79 @@ struct Claims {
 class Scheduler {
  public:
   // There are at least as many outputs as spans.
-  Scheduler(const StepLimits& limits, const PoolOptions& pool);
+  Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies);
 
   bool is_idle() const { return by_id_.empty(); }
+  // The most tokens that one sequence can have. Any thread may ask.
+  std::int64_t longest_sequence() const;
   EngineStats stats() const;
+  // Of the last in the queue.
+  std::optional<int> lowest_priority() const;
   // Gathers results and endings until its owner takes them.
   Report& report() { return report_; }
 
-  // The job fits in the pool and in a step's page tables.
+  // Tells the time, on the clock of the jobs' arrivals, and ends those that are past their deadlines.
+  void set_time(double now);
+  // The job fits in the cache and in a step's page tables.
   void add(Job job);
   void cancel(RequestId id);
+  // Refuses the last in the queue, unless it has begun.
+  void shed(const Error& error);
   void end_all(FinishReason reason, const std::optional<Error>& error = {});
-  void forget_prefixes() { pool_.withdraw_all(); }
+  void forget_prefixes() { store_.withdraw_all(); }
 
   // Returns false if there is nothing to compute; otherwise the step must be submitted before any other call. At most
   // one earlier step may be waiting for commit().
   bool schedule(StepPlan& plan, Claims& claims);
-  // Answers for a sequence that has ended or been preempted since the step was scheduled are dropped.
+  // The caller has set `claims.stats.seconds`. Answers for a sequence that has ended or been preempted since the step
+  // was scheduled are dropped.
   void commit(const Claims& claims, const StepOutcome& outcome);
 
  private:
-  using Position = std::list<Sequence>::iterator;
+  using Position = JobQueue::Position;
 
-  int pages_for(int tokens) const { return divide_up(tokens, pool_.options().page_size); }
-  int spare_pages() const { return std::min(pool_.available(), limits_.pages - table_entries_); }
-  int expected_growth(const Sequence& sequence) const;
+  // The step that is being put together.
+  struct Draft {
+    StepPlan& plan;
+    Claims& claims;
+    StepBudget budget;
+    bool may_admit = true;
+    bool is_surveyed = false;
+    std::vector<Position> prompts;  // That are running, and will fill a page that others could share.
+  };
+
+  int spare_pages() const { return std::min(store_.available(), limits_.pages - table_entries_); }
   void grow(Sequence& sequence, int pages);
+  Position last_running();
 
-  void add_rows(Sequence& sequence, StepPlan& plan, Claims& claims);
-  bool make_room_for_row(Position sequence);
-  void admit(StepPlan& plan, Claims& claims);
+  void make_room_for_rows();
+  void make_room_for_priority();
+  void add_prompts(Draft& draft, std::vector<Position>& begun);
+  bool add_chunk(Draft& draft, Sequence& sequence);
+  void add_rows(Draft& draft, Sequence& sequence, int rows);
+  bool awaits_prefix(const Draft& draft, Sequence& sequence);
+  bool admit(Position sequence);
+
   void vacate(Sequence& sequence);
   void requeue(Position sequence);
+  void preempt(Position sequence);
   void end(Position sequence, FinishReason reason, std::optional<Error> error = {});
   void reject_logits(Position sequence);
 
   StepLimits limits_;
-  PagePool pool_;
-  int headroom_;
-  std::list<Sequence> waiting_, running_;
+  Policies policies_;
+  StateStore store_;
+  Capacity capacity_;
+  CostModel cost_;
+  JobQueue waiting_;
+  std::list<Sequence> running_;
   std::unordered_map<RequestId, Position> by_id_;
+  std::set<std::pair<double, RequestId>> deadlines_;
   std::vector<std::optional<Position>> by_slot_;
   std::vector<int> free_slots_;
   int table_entries_ = 0;
-  std::int64_t steps_ = 0;
-  std::int64_t preemptions_ = 0;
+  double now_ = 0;
+  EngineStats totals_;
   Report report_;
 };
 

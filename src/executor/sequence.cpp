@@ -4,24 +4,34 @@
 
 namespace bolide {
 
-Sequence::Sequence(Job&& submitted, PagePool& pool)
+Sequence::Sequence(Job&& submitted, StateStore& store)
     : tokens(std::move(submitted.prompt)),
       prompt_length(length()),
       max_length(prompt_length + submitted.max_tokens),
       reported(submitted.scores_prompt ? 1 : prompt_length),
-      table(pool, submitted.salt),
+      table(store, submitted.salt),
       job(std::move(submitted)) {}
 
-void Sequence::add_rows(StepPlan& plan, int row_room, int output_room) {
-  const bool is_ahead = computed == length();
-  const int first_chosen = std::max(computed, reported - 1);
-  const int known = is_ahead ? computed + 1 : std::min(length(), max_length - 1);
-  const int end = std::min({known, computed + row_room, first_chosen + output_room});
+bool Sequence::shares_next_page_of(Sequence& other) {
+  return may_borrow && other.fills_a_page() && table.reaches_next_page_of(skippable(), other.table, other.tokens);
+}
 
-  const auto rows = is_ahead ? std::span(&kNewestToken, 1) : std::span<const Token>(&tokens[computed], end - computed);
+int Sequence::next_rows(int output_room) const {
+  return computed == length() ? 1 : std::min({length(), max_length - 1, first_chosen() + output_room}) - computed;
+}
+
+void Sequence::add_rows(StepPlan& plan, int count) {
+  const bool is_ahead = computed == length();
+  const int end = computed + count;
+
+  const auto rows = is_ahead ? std::span(&kNewestToken, 1) : std::span<const Token>(&tokens[computed], count);
   const int first_row =
-      plan.add({.position = computed, .slot = slot, .prompt_length = prompt_length}, rows, table.pages());
-  for (int position = first_chosen; position < end; ++position) {
+      plan.add({.position = computed, .slot = slot, .prompt_length = prompt_length}, rows, table.pages(0));
+  for (int group = 1; group < table.groups(); ++group) {
+    std::vector<Page>& pages = plan.later_pages[group - 1];
+    pages.insert(pages.end(), table.pages(group).begin(), table.pages(group).end());
+  }
+  for (int position = first_chosen(); position < end; ++position) {
     if (job.reports_logits) plan.result_rows.push_back(static_cast<int>(plan.choices.size()));
     Choice& choice = plan.choices.emplace_back(job.choice);
     choice.row = first_row + position - computed;
@@ -44,6 +54,7 @@ bool Sequence::accept(const Chosen& chosen, std::span<const float> logits, Repor
       .logprob = chosen.logprob,
       .cached_tokens = cached_tokens,
       .is_end_token = is_generated && std::ranges::find(job.end_tokens, chosen.token) != job.end_tokens.end(),
+      .stats = stats,
   });
   if (job.choice.alternatives >= 0 || job.reports_logits) {
     result.scores = static_cast<int>(report.scores.size());

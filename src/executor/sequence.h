@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "cache/page_table.h"
@@ -13,23 +14,47 @@
 
 namespace bolide {
 
+// The lesser is served first.
+struct Rank {
+  bool operator<(const Rank& other) const {
+    return std::tuple(other.priority, due, id) < std::tuple(priority, other.due, other.id);
+  }
+
+  int priority = 0;
+  double due = 0;
+  RequestId id = 0;
+};
+
 struct Sequence {
   static constexpr int kNoSlot = -1;
 
-  Sequence(Job&& submitted, PagePool& pool);
+  Sequence(Job&& submitted, StateStore& store);
 
   int length() const { return static_cast<int>(tokens.size()); }
+  int generated() const { return length() - prompt_length; }
   bool is_complete() const { return reported == max_length; }
   bool needs_rows() const { return computed < max_length - 1; }
+  // Whether it is past its prompt, and past all that it had to compute again.
+  bool is_stream() const { return computed >= std::max(prompt_length, length() - 1); }
   // The tokens whose rows give no result that is still owed.
   std::span<const Token> skippable() const { return std::span(tokens).first(reported - 1); }
   // The tokens that the host knows and that submitted steps put into the cache.
   std::span<const Token> cached() const { return std::span(tokens).first(std::min(computed, length())); }
 
-  // Adds as many rows as are known and fit, which is at least one. The table has their pages.
-  void add_rows(StepPlan& plan, int row_room, int output_room);
+  Hit find_prefix() { return may_borrow ? table.find(skippable()) : Hit{}; }
+  // Whether its known rows complete the first page that it has not offered to others.
+  bool fills_a_page() const { return table.next_page_is_within(std::min(length(), max_length - 1)); }
+  // Whether it could borrow that page of another sequence.
+  bool shares_next_page_of(Sequence& other);
+
+  // How many rows are known, and have no more than this many choices. At least one.
+  int next_rows(int output_room) const;
+  // The table has their pages.
+  void add_rows(StepPlan& plan, int count);
   // Takes the answer to its oldest open choice. Returns true for an end-of-sequence token.
   bool accept(const Chosen& chosen, std::span<const float> logits, Report& report);
+
+  int first_chosen() const { return std::max(computed, reported - 1); }
 
   std::vector<Token> tokens;
   int prompt_length;
@@ -42,6 +67,8 @@ struct Sequence {
   bool has_started = false;
   bool has_borrowed = false;  // Whether its first pages came from the prefix index.
   bool may_borrow = true;
+  Rank rank;
+  RequestStats stats;
   PageTable table;
   Job job;  // Without its prompt.
 };

@@ -16,7 +16,7 @@ Value attend(const Scope& scope, const Heads& query, const Heads& key, const Hea
   const StateSpec state = network.new_state(scope.path(), shape);
   const float scale = options.scale.value_or(static_cast<float>(1 / std::sqrt(query.size)));
   const Value appended = query.value.then(
-      AppendKv(state), {key.value.id(), value.value.id(), network.expanded(Expand::entries)}, (scope / "query").path());
+      AppendKv(state), {key.value.id(), value.value.id(), network.entries(shape.window)}, (scope / "query").path());
   return appended.then(Attend(state, scale), {network.attention_plan(shape)}, scope.path());
 }
 

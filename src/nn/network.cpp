@@ -62,6 +62,17 @@ ValueId Network::rotations(const std::vector<float>& frequencies, const RotarySc
   return rotations_.back().node.outputs.front();
 }
 
+ValueId Network::entries(int window) {
+  if (!first_window_) first_window_ = window;
+  if (window == first_window_) return expanded(Expand::entries);
+  for (const Node& known : later_expansions_) {
+    if (known.as<Expand>()->window == window) return known.outputs[Expand::entries];
+  }
+  const std::string name = numbered("step", later_expansions_.size() + 1);
+  return later_expansions_.emplace_back(graph_.make(std::make_shared<Expand>(window), {}, name))
+      .outputs[Expand::entries];
+}
+
 ValueId Network::attention_plan(const AttentionShape& shape) {
   for (const Node& plan : plans_) {
     if (plan.as<PlanAttention>()->shape == shape) return plan.outputs.front();
@@ -89,6 +100,7 @@ Graph Network::finish(ValueId logits) {
   refuse_unused(unused);
 
   auto place = graph_.nodes.begin() + 1;
+  for (const Node& expansion : later_expansions_) place = graph_.nodes.insert(place, expansion) + 1;
   for (const RotationsNode& rotations : rotations_) place = graph_.nodes.insert(place, rotations.node) + 1;
   graph_.nodes.insert(place, plans_.begin(), plans_.end());
   graph_.add(Sample(), {logits}, "sample");

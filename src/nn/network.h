@@ -1,8 +1,8 @@
 // A model's graph while it is being written, and the checkpoint that it draws on. Model files use it through Scope
 // and Value.
 //
-// A finished graph opens with Expand, then each distinct Rotations, then each distinct PlanAttention, so that all that
-// depends only on the step comes before the first layer. It ends with Sample.
+// A finished graph opens with an Expand for each window, then each distinct Rotations, then each distinct
+// PlanAttention, so that all that depends only on the step comes before the first layer. It ends with Sample.
 #pragma once
 
 #include <cstdint>
@@ -57,6 +57,7 @@ class Network {
   ValueId expanded(Expand::Output output) const { return graph_.nodes.front().outputs[output]; }
   // Equal arguments give the same value.
   ValueId rotations(const std::vector<float>& frequencies, const RotaryScaling& scaling);
+  ValueId entries(int window);
   ValueId attention_plan(const AttentionShape& shape);
   // For the attention at this path.
   StateSpec new_state(const std::string& path, const AttentionShape& shape);
@@ -79,6 +80,8 @@ class Network {
   Graph graph_;
   std::set<std::string> accounted_;
   std::vector<RotationsNode> rotations_;
+  std::optional<int> first_window_;
+  std::vector<Node> later_expansions_;
   std::vector<Node> plans_;
   std::map<std::pair<ValueId, std::string>, ValueId> derived_values_;
   int states_ = 0;

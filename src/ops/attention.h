@@ -28,7 +28,7 @@ struct CacheCoding {
   float value_scale = 1;
 };
 
-// One layer's cache. All states share one page table; the layout within a page is the back end's.
+// One layer's cache. States of one window share a page table; the layout within a page is the back end's.
 struct StateSpec {
   int index = 0;  // States are numbered from 0, without gaps.
   AttentionShape shape;

@@ -1,6 +1,8 @@
 // Ops that connect a graph to its step: rows come in as tokens and leave as chosen tokens.
 #pragma once
 
+#include <optional>
+
 #include "ir/graph.h"
 
 namespace bolide {
@@ -9,8 +11,11 @@ namespace bolide {
 struct Expand final : Op {
   enum Output { tokens, positions, entries };
 
+  explicit Expand(std::optional<int> group_window = std::nullopt) : window(group_window) {}
   std::string name() const override { return "expand"; }
   std::vector<Type> infer(const InputTypes& inputs) const override;
+
+  std::optional<int> window;  // Of the state group whose entries it gives. Unset: the first group.
 };
 
 // Looks int32[rows] indexes up in a [count, width] table, which may be quantized.

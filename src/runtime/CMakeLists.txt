@@ -1,1 +1,1 @@
-bolide_module(runtime SOURCES adapter_feed.cpp profile.cpp runner.cpp step_plan.cpp USES bolide_ops)
+bolide_module(runtime SOURCES adapter_feed.cpp device.cpp profile.cpp program.cpp runner.cpp step_plan.cpp USES bolide_ops)

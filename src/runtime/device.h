@@ -9,6 +9,7 @@
 
 #include "bolide/inspect.h"
 #include "core/mapped_memory.h"
+#include "runtime/side_queue.h"
 #include "runtime/tactic.h"
 
 namespace bolide {
@@ -57,6 +58,8 @@ class Device {
   // Queues a copy between any two buffers of this device.
   virtual void copy(void* target, const void* source, std::int64_t bytes) = 0;
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
+  // The default suits a device that is not asynchronous.
+  virtual std::unique_ptr<SideQueue> make_side_queue();
 
   // The sizes for which a step is launched: no smaller than its own, no larger than `limit`, and 0 for 0.
   virtual Sizes bucket(Sizes sizes, Sizes /*limit*/) const { return sizes; }

@@ -28,12 +28,25 @@ struct Launch {
   Place workspace;
 };
 
+// The states with one window. They share a pool of pages, and a page table for each sequence.
+struct StateGroup {
+  int window = 0;
+  std::int64_t page_bytes = 0;
+  bool is_widest = false;
+};
+
+// How many pages the widest group has, and how many each of the others has.
+struct CachePages {
+  std::int64_t of(const StateGroup& group) const { return group.is_widest ? widest : others; }
+
+  std::int64_t widest = 0;
+  std::int64_t others = widest;
+};
+
 struct Program {
-  std::int64_t page_bytes() const {
-    std::int64_t bytes = 0;
-    for (const StateSpec& state : states) bytes += state.bytes_per_token() * page_size;
-    return bytes;
-  }
+  // In the order of their first states.
+  std::vector<StateGroup> groups() const;
+  std::int64_t cache_bytes(CachePages pages) const;
 
   Graph graph;                   // After fusion.
   std::vector<Launch> launches;  // One for each of the graph's nodes.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "ops/rows.h"
 
 namespace bolide {
 namespace {
@@ -16,6 +17,14 @@ bool involves_outputs(const Graph& graph, const Node& node) {
     return id != kNoValue && std::ranges::count(graph.type(id).shape, Dim(Symbol::outputs)) > 0;
   };
   return std::ranges::any_of(node.inputs, sized_by_outputs) || std::ranges::any_of(node.outputs, sized_by_outputs);
+}
+
+// Set if the node reads a page table.
+std::optional<int> window_of(const Node& node) {
+  if (const auto* expand = node.as<Expand>()) return expand->window;
+  if (const auto* plan = node.as<PlanAttention>()) return plan->shape.window;
+  if (const auto* attend = node.as<Attend>()) return attend->state.shape.window;
+  return std::nullopt;
 }
 
 struct Extent {
@@ -37,13 +46,15 @@ std::vector<Extent> extents_to_read(const Type& type, const StepPlan& plan) {
 
 }  // namespace
 
-Runner::Runner(Device& device, Program program, std::int64_t pages)
+Runner::Runner(Device& device, Program program, CachePages pages)
     : device_(device),
       program_(std::move(program)),
+      groups_(program_.groups()),
       pages_(pages),
       adapters_(device, program_.limits, kMaxStepsInFlight) {
   const StepLimits& limits = program_.limits;
-  const std::int64_t step_bytes = Step{limits.rows, limits.outputs, limits.spans, limits.pages}.bytes();
+  step_stride_ = round_up(Step{limits.rows, limits.outputs, limits.spans, limits.pages}.bytes(), kStateAlignment);
+  const std::int64_t step_bytes = step_stride_ * std::max<std::int64_t>(std::ssize(groups_), 1);
   const std::int64_t chosen_bytes = std::int64_t{sizeof(Chosen)} * limits.outputs;
   const std::int64_t newest_bytes = std::int64_t{sizeof(std::int32_t)} * limits.spans;
 
@@ -52,11 +63,12 @@ Runner::Runner(Device& device, Program program, std::int64_t pages)
   step_ = device.allocate(step_bytes);
   chosen_ = device.allocate(chosen_bytes);
   newest_tokens_ = device.allocate(newest_bytes);
-  cache_ = device.allocate(program_.page_bytes() * pages + kStateAlignment * std::ssize(program_.states));
+  cache_ = device.allocate(program_.cache_bytes(pages) + kStateAlignment * std::ssize(program_.states));
   std::int64_t offset = 0;
   for (const StateSpec& state : program_.states) {
     states_.push_back(cache_.get() + offset);
-    offset += round_up(state.bytes_per_token() * program_.page_size * pages, kStateAlignment);
+    const std::int64_t tokens = program_.page_size * this->pages(group_with(state.shape.window));
+    offset += round_up(state.bytes_per_token() * tokens, kStateAlignment);
   }
   for (Flight& flight : flights_) {
     flight.step = device.allocate_staging(step_bytes);
@@ -71,6 +83,7 @@ Runner::Runner(Device& device, Program program, std::int64_t pages)
     for (const Place& place : launch.inputs) addresses.inputs.push_back(address(place));
     for (const Place& place : launch.outputs) addresses.outputs.push_back(address(place));
     addresses.workspace = address(launch.workspace);
+    addresses.group = group_with(window_of(node));
     addresses.needs_outputs = involves_outputs(program_.graph, node);
     for (const ValueId id : node.inputs) {
       const std::uint32_t condition = id == kNoValue ? 0 : conditions[id];
@@ -89,6 +102,20 @@ Runner::Runner(Device& device, Program program, std::int64_t pages)
 }
 
 Runner::~Runner() { device_.forget_recordings(); }
+
+std::size_t Runner::group_with(std::optional<int> window) const {
+  const auto group = std::ranges::find(groups_, window.value_or(-1), &StateGroup::window);
+  return group == groups_.end() ? 0 : group - groups_.begin();
+}
+
+std::vector<Runner::Slab> Runner::slabs(std::size_t group) const {
+  std::vector<Slab> slabs;
+  for (const StateSpec& state : program_.states) {
+    if (state.shape.window != groups_[group].window) continue;
+    slabs.push_back({static_cast<std::byte*>(states_[state.index]), state.bytes_per_token() * program_.page_size});
+  }
+  return slabs;
+}
 
 void* Runner::address(const Place& place) const {
   if (place.space == Place::none) return nullptr;
@@ -110,17 +137,18 @@ bool Runner::launch(std::size_t index, Sizes sizes) const {
   if (addresses.needs_outputs && sizes.outputs == 0) return false;
   if (program_.graph.nodes[index].condition & ~sizes.conditions) return false;
   const bool has_all_inputs = (addresses.input_condition & ~sizes.conditions) == 0;
-  program_.launches[index].kernel->launch({.device = device_,
-                                           .limits = program_.limits,
-                                           .sizes = sizes,
-                                           .inputs = has_all_inputs ? addresses.inputs : addresses.fewer_inputs,
-                                           .outputs = addresses.outputs,
-                                           .workspace = addresses.workspace,
-                                           .step = reinterpret_cast<const Step*>(step_.get()),
-                                           .states = states_,
-                                           .newest_tokens = reinterpret_cast<std::int32_t*>(newest_tokens_.get()),
-                                           .chosen = reinterpret_cast<Chosen*>(chosen_.get()),
-                                           .adapters = adapters_.addresses(sizes)});
+  program_.launches[index].kernel->launch(
+      {.device = device_,
+       .limits = program_.limits,
+       .sizes = sizes,
+       .inputs = has_all_inputs ? addresses.inputs : addresses.fewer_inputs,
+       .outputs = addresses.outputs,
+       .workspace = addresses.workspace,
+       .step = reinterpret_cast<const Step*>(&step_[addresses.group * step_stride_]),
+       .states = states_,
+       .newest_tokens = reinterpret_cast<std::int32_t*>(newest_tokens_.get()),
+       .chosen = reinterpret_cast<Chosen*>(chosen_.get()),
+       .adapters = adapters_.addresses(sizes)});
   return true;
 }
 
@@ -133,8 +161,10 @@ void Runner::submit(const StepPlan& plan) {
          step.rows, step.outputs, step.span_count, step.page_count, submitted_ - finished_);
   }
   Flight& flight = flights_[submitted_ % kMaxStepsInFlight];
-  plan.write(flight.step.get());
-  device_.copy(step_.get(), flight.step.get(), step.bytes());
+  for (std::size_t group = 0; group == 0 || group < groups_.size(); ++group) {
+    plan.write(&flight.step[group * step_stride_], group);
+    device_.copy(&step_[group * step_stride_], &flight.step[group * step_stride_], step.bytes());
+  }
 
   adapters_.prepare(plan);
   const Sizes sizes = bucket(plan);

@@ -1,10 +1,13 @@
 // A program loaded onto a device, with its cache. Steps are queued by submit() and come back in order from wait().
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "bolide/inspect.h"
@@ -26,12 +29,23 @@ class Runner {
  public:
   static constexpr int kMaxStepsInFlight = 2;
 
-  // Loads the weights. The cache has pages 0 to `pages` - 1, whose contents are undefined until a step writes them.
-  Runner(Device& device, Program program, std::int64_t pages);
+  // One state's part of the cache: page p lies at `first + p * page_bytes`.
+  struct Slab {
+    std::byte* first;
+    std::int64_t page_bytes;
+  };
+
+  // Loads the weights. Each group's pages are numbered from 0; their contents are undefined until a step writes them.
+  Runner(Device& device, Program program, CachePages pages);
+  Runner(Device& device, Program program, std::int64_t pages) : Runner(device, std::move(program), CachePages{pages}) {}
   ~Runner();
 
   const Program& program() const { return program_; }
-  std::int64_t pages() const { return pages_; }
+  const std::vector<StateGroup>& groups() const { return groups_; }
+  std::int64_t pages(std::size_t group) const { return pages_.of(groups_[group]); }
+  // That every group has.
+  std::int64_t pages() const { return std::min(pages_.widest, pages_.others); }
+  std::vector<Slab> slabs(std::size_t group) const;
   Device& device() const { return device_; }
 
   // The step is within the program's limits, and fewer than kMaxStepsInFlight are waiting for wait().
@@ -58,12 +72,14 @@ class Runner {
     std::vector<void*> inputs;
     std::vector<void*> outputs;
     void* workspace;
+    std::size_t group;
     bool needs_outputs;
     // For steps without `input_condition`, which leave out the inputs that depend on it.
     std::vector<void*> fewer_inputs;
     std::uint32_t input_condition = 0;
   };
 
+  std::size_t group_with(std::optional<int> window) const;
   void* address(const Place& place) const;
   // Of the step that was submitted last.
   Sizes bucket(const StepPlan& plan) const;
@@ -73,7 +89,9 @@ class Runner {
 
   Device& device_;
   Program program_;
-  std::int64_t pages_;
+  std::vector<StateGroup> groups_;
+  CachePages pages_;
+  std::int64_t step_stride_;  // Each group has a Step of its own, so a kernel knows of one page table only.
   Buffer constants_, arena_, cache_, step_, newest_tokens_, chosen_;
   AdapterFeed adapters_;
   std::vector<void*> states_;

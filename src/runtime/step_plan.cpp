@@ -19,6 +19,7 @@ void StepPlan::clear() {
   spans.clear();
   tokens.clear();
   pages.clear();
+  for (auto& table : later_pages) table.clear();
   adapters.clear();
   read_results = false;
   result_rows.clear();
@@ -29,14 +30,14 @@ Step StepPlan::header() const {
   return {.rows = count(tokens), .outputs = count(choices), .span_count = count(spans), .page_count = count(pages)};
 }
 
-void StepPlan::write(std::byte* out) const {
+void StepPlan::write(std::byte* out, std::size_t group) const {
   const auto append = [&](const auto& items) { out = std::ranges::copy(std::as_bytes(std::span(items)), out).out; };
   const Step step[] = {header()};
   append(step);
   append(choices);
   append(spans);
   append(tokens);
-  append(pages);
+  append(group > 0 && group <= later_pages.size() ? later_pages[group - 1] : pages);
 }
 
 }  // namespace bolide

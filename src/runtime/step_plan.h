@@ -23,13 +23,15 @@ struct StepPlan {
   void clear();
 
   Step header() const;
-  // Writes the header().bytes() bytes of the Step.
-  void write(std::byte* out) const;
+  // Writes the header().bytes() bytes of the Step that a state group sees.
+  void write(std::byte* out, std::size_t group = 0) const;
 
   std::vector<Choice> choices;
   std::vector<Span> spans;
   std::vector<std::int32_t> tokens;
   std::vector<std::int32_t> pages;
+  // The same for each state group after the first. A group that has none here uses `pages`.
+  std::vector<std::vector<std::int32_t>> later_pages;
   std::vector<AdapterUse> adapters;  // Of the spans that have one.
   // Whether the graph's results are copied to the host. For a language model, the one result is the logits, with a row
   // for each choice.

@@ -160,14 +160,14 @@ TEST(Sizing, FillsAGpuButForAMargin) {
   const Layout small = layout_on(model, "cuda", 24);
   EXPECT_EQ(small.memory.max_sequences, 256);
   EXPECT_EQ(small.max_context, small.memory.kv_cache_tokens);
-  EXPECT_GE(small.program.limits.pages, small.pages);
+  EXPECT_GE(small.program.limits.pages, small.pages.widest);
   EXPECT_EQ(layout_on(model, "cuda", 84, {.max_context = 1024, .max_sequences = 3}).memory.kv_cache_tokens, 3072);
 }
 
 TEST(Sizing, GivesTheCpuOneFullContextButKeepsLittleOfItResident) {
   const Layout layout = layout_on(TinyModel(kLlama8b), "cpu", 256);
   EXPECT_EQ(layout.memory.kv_cache_tokens, 131072);
-  EXPECT_EQ(layout.resident_pages * layout.program.page_bytes(), 256 << 20);
+  EXPECT_EQ(layout.program.cache_bytes({layout.resident_pages}), 256 << 20);
 }
 
 TEST(Sizing, RefusesWhatDoesNotFitWithTheNumbers) {

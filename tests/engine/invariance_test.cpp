@@ -29,6 +29,9 @@ bool is_same_run(const Record& found, const Record& expected) {
   return !is_bit_exact() || found.logprobs == expected.logprobs;
 }
 
+// So that the scheduler has to guess when the jobs end, and guesses too soon.
+constexpr Token kNeverChosen[] = {kVocabulary};
+
 std::vector<Job> mixed_jobs() {
   std::vector<Job> jobs;
   for (const int length : {1, 15, 16, 17, 40, 64, 128, 129, 150, 40}) {
@@ -40,6 +43,7 @@ std::vector<Job> mixed_jobs() {
                                .top_p = 0.95f,
                                .top_k = 10 * index,
                                .seed = static_cast<std::uint64_t>(index)},
+                    .end_tokens = kNeverChosen,
                     .scores_prompt = index % 4 == 0,
                     .reports_logits = true});
   }
@@ -49,6 +53,7 @@ std::vector<Job> mixed_jobs() {
 struct Variant {
   const char* name;
   const char* config_fields;
+  bool grows = true;  // Whether some layer keeps all of its pages.
 };
 
 class Invariance : public testing::TestWithParam<Variant> {};
@@ -56,9 +61,12 @@ class Invariance : public testing::TestWithParam<Variant> {};
 INSTANTIATE_TEST_SUITE_P(
     , Invariance,
     testing::Values(Variant{"dense", ""},
-                    Variant{
-                        "windowed",
-                        R"("architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": 16)"},
+                    Variant{"windowed",
+                            R"("architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": 16)",
+                            /*grows=*/false},
+                    Variant{"partly_windowed", R"("architectures": ["Qwen2ForCausalLM"], "model_type": "qwen2",
+                                                  "use_sliding_window": true, "sliding_window": 16,
+                                                  "layer_types": ["sliding_attention", "full_attention"])"},
                     Variant{"learned_positions", R"("architectures": ["GPT2LMHeadModel"], "model_type": "gpt2",
                                                     "n_embd": 128, "n_head": 2, "n_layer": 2, "n_positions": 512,
                                                     "n_inner": 128)"}),
@@ -80,7 +88,7 @@ TEST_P(Invariance, HoldsForAnyLimitsAtEitherDepth) {
         EngineOptions{.kv_cache_tokens = 512, .max_step_tokens = 100, .max_sequences = 4}, EngineOptions{}}) {
     const LoadedModel loaded = load(model.options(limits));
     for (const int depth : {1, 2}) {
-      Recorder recorder(*loaded.runner, {.depth = depth});
+      Recorder recorder(*loaded.runner, {.depth = depth, .host_cache_bytes = (depth - 1) << 20});
       recorder.submit_together(mixed_jobs());
       for (RequestId id = 0; id < alone.size(); ++id) {
         EXPECT_TRUE(is_same_run(recorder.wait(id), alone[id]))
@@ -91,7 +99,7 @@ TEST_P(Invariance, HoldsForAnyLimitsAtEitherDepth) {
       preemptions += recorder.executor.stats().preemptions;
     }
   }
-  EXPECT_GT(preemptions, 0);
+  EXPECT_EQ(preemptions > 0, GetParam().grows);
   EXPECT_GT(cached_tokens, 0);
 }
 

@@ -101,12 +101,23 @@ TEST_P(ExecutorAtDepth, GivesTheSameResultsWhateverTheLimitsAndTheCompany) {
     std::mt19937 random(*rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<std::uint32_t>())));
     const auto between = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
     const int page_size = between(1, 8), spans = between(1, 8), fewest_pages = divide_up(64, page_size);
+    const int window = between(0, 1) * between(1, 20);
     toy::Model toy({.limits = {.rows = spans + between(0, 24),
                                .outputs = spans + between(0, 3),
                                .spans = spans,
                                .pages = fewest_pages * between(1, 4)},
                     .pages = fewest_pages + between(0, 2 * fewest_pages),
-                    .page_size = page_size});
+                    .page_size = page_size,
+                    .window = window,
+                    .window_pages = divide_up(window, page_size) + between(1, fewest_pages)});
+    const ExecutorOptions options{
+        .depth = GetParam(),
+        .host_cache_bytes = between(0, 1) * between(1, 4000),
+        .policies = {.capacity = between(0, 4) ? CapacityPolicy::fill : CapacityPolicy::never_evict,
+                     .budget = {.seconds = 1.0 * between(0, 30),
+                                .fewest_prompt_rows = between(1, 4),
+                                .tile_rows = between(1, 4)},
+                     .cost = {.rates = {.rows = 1, .keys_scored = 0.1}}}};
 
     // Prompts go on from earlier prompts and answers, as chats do.
     std::vector<std::vector<Token>> histories = {{}};
@@ -119,7 +130,8 @@ TEST_P(ExecutorAtDepth, GivesTheSameResultsWhateverTheLimitsAndTheCompany) {
       Job& job = jobs.emplace_back(job_of(tokens, between(0, 64 - static_cast<int>(tokens.size())), random()));
       job.scores_prompt = between(0, 3) == 0;
       job.reports_logits = between(0, 3) == 0;
-      if (between(0, 1)) job.end_tokens = kEndTokens;
+      if (between(0, 3)) job.end_tokens = kEndTokens;
+      job.priority = between(0, 5) == 0;
       const std::vector<Token>& answer = expected.emplace_back(expected_of(job)).tokens;
       if (job.scores_prompt) tokens.resize(1);
       tokens.insert(tokens.end(), answer.begin(), answer.end());
@@ -127,7 +139,7 @@ TEST_P(ExecutorAtDepth, GivesTheSameResultsWhateverTheLimitsAndTheCompany) {
     }
 
     std::vector<bool> was_cancelled(jobs.size());
-    Recorder toy_recorder(toy.runner(), {.depth = GetParam()});
+    Recorder toy_recorder(toy.runner(), options);
     toy.on_step = [&](const Step&) {
       if (between(0, 40) > 0) return;
       const int id = between(0, 39);
@@ -149,9 +161,11 @@ TEST_P(ExecutorAtDepth, GivesTheSameResultsWhateverTheLimitsAndTheCompany) {
       }
       cached_tokens += record.cached_tokens;
     }
-    preemptions += toy_recorder.executor.stats().preemptions;
+    const EngineStats stats = toy_recorder.executor.stats();
+    RC_ASSERT(options.policies.capacity == CapacityPolicy::fill || stats.preemptions == 0);
+    preemptions += stats.preemptions;
   }));
-  EXPECT_GT(std::min({preemptions, cached_tokens, cancelled}), 100);
+  EXPECT_GT(std::min({preemptions, cached_tokens, cancelled}), 50);
 }
 
 TEST_P(ExecutorAtDepth, ChunksAPromptAndComputesNoRowPastTheLimit) {
@@ -208,19 +222,22 @@ TEST_P(ExecutorAtDepth, ReusesPromptsAndAnswersButAlwaysComputesAToken) {
   EXPECT_EQ(run_checked(std::move(salted)).cached_tokens, 0);
 }
 
-TEST_P(ExecutorAtDepth, SharesPagesFromTheStepAfterTheOneThatFillsThem) {
+TEST_P(ExecutorAtDepth, ComputesASharedPrefixOnce) {
   start({.limits = {.rows = 18, .outputs = 8, .spans = 8, .pages = 64}});
   std::vector<Job> jobs;
   for (int i = 0; i < 3; ++i) jobs.push_back(job_of(counting(0, 9), 4, i));
   run_all_checked(std::move(jobs));
-  EXPECT_EQ(recorder->wait(1).cached_tokens, 0);
+  EXPECT_EQ(recorder->wait(1).cached_tokens, 8);
   EXPECT_EQ(recorder->wait(2).cached_tokens, 8);
 }
 
 TEST_P(ExecutorAtDepth, PreemptsWithoutThrashing) {
   start({.limits = {.rows = 64, .outputs = 32, .spans = 32, .pages = 4096}, .pages = 256});
   constexpr int kJobs = 64, kPrompt = 50, kOutput = 200;
-  run_all_checked(distinct_jobs(kJobs, kPrompt, kOutput));
+  static constexpr Token kNeverChosen[] = {toy::kVocabulary};
+  std::vector<Job> jobs = distinct_jobs(kJobs, kPrompt, kOutput);
+  for (Job& job : jobs) job.end_tokens = kNeverChosen;
+  run_all_checked(std::move(jobs));
   EXPECT_GT(recorder->executor.stats().preemptions, 0);
   EXPECT_LT(std::reduce(rows.begin(), rows.end()), 1.3 * kJobs * (kPrompt + kOutput));
   for (RequestId id = 0; id < kJobs; ++id) EXPECT_EQ(recorder->wait(id).cached_tokens, 0);

@@ -16,6 +16,7 @@ struct Record {
   std::vector<float> logprobs;
   std::vector<std::vector<float>> logits;
   int cached_tokens = 0;
+  RequestStats stats;
   std::optional<FinishReason> reason;
   std::optional<Error> error;
 };
@@ -67,6 +68,7 @@ class Recorder {
     }
     for (Ending& ending : report.endings) {
       Record& record = static_cast<Entry&>(*ending.recipient).record;
+      record.stats = ending.stats;
       record.reason = ending.reason;
       record.error = std::move(ending.error);
     }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "ops/rows.h"
 
 namespace bolide::toy {
 namespace {
@@ -34,6 +35,10 @@ Token token_from(std::uint64_t hash, std::uint64_t seed, std::size_t position) {
 class LazyDevice final : public Device {
  public:
   void enqueue(std::function<void()> work) { queue_.push_back(std::move(work)); }
+  std::size_t end() const { return done_ + queue_.size(); }
+  void run_to(std::size_t place) {
+    for (; done_ < place; ++done_, queue_.pop_front()) queue_.front()();
+  }
 
   const Target& target() const override { return target_; }
   DeviceInfo info() const override { return {}; }
@@ -49,6 +54,7 @@ class LazyDevice final : public Device {
     enqueue([=, this] { std::memcpy(target, source, std::min(bytes, most_copied_bytes)); });
   }
   std::unique_ptr<Event> make_event(bool) override { return std::make_unique<Mark>(*this); }
+  std::unique_ptr<SideQueue> make_side_queue() override { return std::make_unique<LazySideQueue>(*this); }
 
   std::int64_t most_copied_bytes = INT64_MAX;
   std::int64_t most_staged_bytes = INT64_MAX;
@@ -56,14 +62,41 @@ class LazyDevice final : public Device {
  private:
   struct Mark final : Event {
     explicit Mark(LazyDevice& owner) : device(owner) {}
-    void record() override { place = device.done_ + device.queue_.size(); }
-    void wait() override {
-      for (; device.done_ < place; ++device.done_, device.queue_.pop_front()) device.queue_.front()();
-    }
+    void record() override { place = device.end(); }
+    void wait() override { device.run_to(place); }
     double seconds_since(const Event&) const override { return 0; }
 
     LazyDevice& device;
     std::size_t place = 0;
+  };
+
+  // Runs a batch only when a step must follow it, or now and then when asked, and its last copy first.
+  struct LazySideQueue final : SideQueue {
+    explicit LazySideQueue(LazyDevice& owner) : device(owner) {}
+    Buffer allocate(std::int64_t bytes) override { return device.allocate(bytes); }
+    void start(std::span<const Copy> copies) override {
+      batches.emplace_back(device.end(), std::vector(copies.rbegin(), copies.rend()));
+    }
+    std::int64_t finished() override {
+      if (++polls % 3 == 0 && done < std::ssize(batches)) {
+        device.run_to(batches[done].first);
+        run_to(std::min<std::int64_t>(done + 1, std::ssize(batches)), device.done_);
+      }
+      return done;
+    }
+    void wait() noexcept override { device.queue_.clear(); }
+    void precede_device(std::int64_t batch) override {
+      device.enqueue([this, batch] { run_to(batch, device.done_); });
+    }
+    void run_to(std::int64_t batch, std::size_t reached) {
+      for (; done < batch && batches[done].first <= reached; ++done) {
+        for (const Copy& copy : batches[done].second) std::memcpy(copy.target, copy.source, copy.bytes);
+      }
+    }
+
+    LazyDevice& device;
+    std::vector<std::pair<std::size_t, std::vector<Copy>>> batches;
+    std::int64_t done = 0, polls = 0;
   };
 
   Target target_;
@@ -108,6 +141,7 @@ struct Forward final : Kernel {
   Forward(Model& owner, const Options& settings) : model(owner), options(settings) {}
 
   void launch(const Call& call) const override {
+    step = call.step;
     const Memory memory{*call.step, static_cast<std::uint64_t*>(call.states[0]), call.newest_tokens, call.chosen,
                         static_cast<float*>(call.workspace)};
     static_cast<LazyDevice&>(call.device).enqueue([this, memory] {
@@ -119,6 +153,34 @@ struct Forward final : Kernel {
   }
 
   Model& model;
+  Options options;
+  mutable const Step* step = nullptr;
+};
+
+// Copies each row's entry from the first state to the second, and compares the two over the row's window.
+struct CompareWindow final : Kernel {
+  CompareWindow(const Forward& first, const Options& settings) : forward(first), options(settings) {}
+
+  void launch(const Call& call) const override {
+    const Step* steps[] = {forward.step, call.step};
+    static_cast<LazyDevice&>(call.device).enqueue([this, steps, states = call.states] {
+      const auto entry = [&](int state, const Span& span, int position) -> std::uint64_t& {
+        const int page = steps[state]->pages()[span.first_page + position / options.page_size];
+        return static_cast<std::uint64_t*>(states[state])[page * options.page_size + position % options.page_size];
+      };
+      const std::span spans(steps[0]->spans(), steps[0]->span_count);
+      for (const Span& span : spans) {
+        for (int at = span.position; at < span.position + span.rows; ++at) entry(1, span, at) = entry(0, span, at);
+      }
+      for (const Span& span : spans) {
+        for (int at = std::max(span.position + 1 - options.window, 0); at < span.position + span.rows; ++at) {
+          if (entry(1, span, at) != entry(0, span, at)) fail(ErrorCode::device, "the window is wrong at {}", at);
+        }
+      }
+    });
+  }
+
+  const Forward& forward;
   Options options;
 };
 
@@ -153,10 +215,18 @@ Model::Model(const Options& options) {
   program.launches.push_back({.kernel = std::make_unique<Forward>(*this, options), .workspace = {Place::arena}});
   program.launches.push_back({.kernel = std::make_unique<Idle>()});
   program.results = {{Place::arena}};
+  if (options.window > 0) {
+    StateSpec& state = program.states.emplace_back(StateSpec(program.states.front()));
+    state.index = 1;
+    state.shape.window = options.window;
+    program.graph.add(Expand(options.window), {}, "window");
+    const auto& forward = static_cast<const Forward&>(*program.launches.front().kernel);
+    program.launches.push_back({.kernel = std::make_unique<CompareWindow>(forward, options)});
+  }
 
   auto device = std::make_unique<LazyDevice>();
   if (!options.computes) device->most_copied_bytes = sizeof(Step);
-  runner_ = std::make_unique<Runner>(*device, std::move(program), options.pages);
+  runner_ = std::make_unique<Runner>(*device, std::move(program), CachePages{options.pages, options.window_pages});
   device->most_staged_bytes = options.most_logit_bytes;
   device_ = std::move(device);
 }

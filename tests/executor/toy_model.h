@@ -25,6 +25,9 @@ struct Options {
   StepLimits limits{.rows = 16, .outputs = 8, .spans = 8, .pages = 1024};
   int pages = 64;
   int page_size = 4;
+  // If set, a second state has this window and this many pages, and the device fails if it differs from the first.
+  int window = 0;
+  int window_pages = pages;
   bool computes = true;                       // Otherwise every token is 0, at no cost.
   std::int64_t most_logit_bytes = INT64_MAX;  // That the host has room for.
 };

@@ -1,0 +1,148 @@
+// Scheduler::schedule. All preemption comes before any row is added, since a row's pages must stay its own.
+#include <algorithm>
+#include <iterator>
+
+#include "executor/scheduler.h"
+
+namespace bolide {
+namespace {
+
+// Waiting sequences that one step looks past, because another is computing their prefix.
+constexpr int kMostPassed = 256;
+
+}  // namespace
+
+bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
+  plan.clear();
+  plan.later_pages.resize(store_.groups() - 1);
+  claims.slots.clear();
+  store_.begin_step();
+  Draft draft{plan, claims, StepBudget(cost_, policies_.budget, limits_.rows)};
+
+  const std::int64_t preemptions_before = totals_.preemptions;
+  make_room_for_rows();
+  draft.may_admit = totals_.preemptions == preemptions_before;
+  if (policies_.capacity == CapacityPolicy::fill) make_room_for_priority();
+
+  std::vector<Position> begun;
+  for (Position sequence = running_.begin(); sequence != running_.end(); ++sequence) {
+    if (!sequence->needs_rows()) continue;
+    if (sequence->is_stream() && !sequence->table.is_arriving()) {
+      draft.budget.add_stream(sequence->computed);
+      add_rows(draft, *sequence, 1);
+    } else {
+      begun.push_back(sequence);
+    }
+  }
+  add_prompts(draft, begun);
+  store_.end_step();
+  if (plan.tokens.empty()) return false;
+
+  claims.logit_rows = plan.result_rows;
+  claims.work = draft.budget.work();
+  claims.stats = {.index = totals_.steps++,
+                  .sequences = static_cast<int>(plan.spans.size()),
+                  .rows = static_cast<int>(plan.tokens.size()),
+                  .prompt_rows = draft.budget.prompt_rows(),
+                  .predicted_seconds = cost_.seconds(claims.work)};
+  return true;
+}
+
+Scheduler::Position Scheduler::last_running() {
+  return std::ranges::max_element(running_, std::less(), &Sequence::rank);
+}
+
+// Gives each running sequence the page for its next row.
+void Scheduler::make_room_for_rows() {
+  std::vector<int> lacking;
+  for (Sequence& sequence : running_) {
+    // Before its new rows are added, since no other span of this step may read what they write.
+    sequence.table.advance(sequence.cached());
+    const bool is_at_end = sequence.computed == sequence.table.size() * store_.options().page_size;
+    if (is_at_end && sequence.needs_rows()) lacking.push_back(sequence.slot);
+  }
+  for (const int slot : lacking) {
+    while (by_slot_[slot] && spare_pages() == 0) preempt(last_running());
+    if (const std::optional<Position> sequence = by_slot_[slot]) grow(**sequence, (*sequence)->table.size() + 1);
+  }
+}
+
+// Admits waiting sequences in place of running ones of lower priority, but no faster than their prompts can be served.
+void Scheduler::make_room_for_priority() {
+  const auto outranks_one = [&] {
+    return !waiting_.empty() && std::ranges::any_of(running_, [&, first = waiting_.front()](const Sequence& other) {
+      return other.rank.priority < first->rank.priority;
+    });
+  };
+  while (outranks_one()) {
+    const Position first = waiting_.front();
+    std::int64_t rows_before = 0;
+    for (Sequence& other : running_) {
+      if (other.is_stream() || first->rank < other.rank) continue;
+      if (first->shares_next_page_of(other)) return;
+      rows_before += other.length() - other.computed;
+    }
+    if (rows_before >= limits_.rows) return;
+    capacity_.survey(running_);
+    if (!admit(first)) preempt(last_running());
+  }
+}
+
+void Scheduler::add_prompts(Draft& draft, std::vector<Position>& begun) {
+  std::ranges::sort(begun, std::less(), [](Position sequence) { return sequence->rank; });
+  std::ranges::copy_if(begun, std::back_inserter(draft.prompts), [](Position other) { return other->fills_a_page(); });
+  std::optional<Position> arriving;
+  auto next_begun = begun.begin();
+  auto next_waiting = waiting_.order().begin();
+  for (int passed = 0; draft.budget.room(0) > 0 && std::ssize(draft.plan.choices) < limits_.outputs;) {
+    draft.may_admit &= next_waiting != waiting_.order().end() && !free_slots_.empty() && passed < kMostPassed;
+    const bool has_begun = next_begun != begun.end() && !(draft.may_admit && next_waiting->first < (*next_begun)->rank);
+    if (!has_begun && !draft.may_admit) break;
+    const Position sequence = has_begun ? *next_begun++ : next_waiting++->second;
+
+    if (!has_begun) {
+      if (awaits_prefix(draft, *sequence)) {
+        ++passed;
+        continue;
+      }
+      if (!std::exchange(draft.is_surveyed, true)) capacity_.survey(running_);
+      // None passes one that does not fit, which could otherwise wait for ever.
+      draft.may_admit = admit(sequence);
+      if (!draft.may_admit) continue;
+      if (sequence->fills_a_page()) draft.prompts.push_back(sequence);
+    }
+    if (sequence->table.is_arriving()) {
+      if (!arriving) arriving = sequence;
+    } else if (!add_chunk(draft, *sequence)) {
+      break;
+    }
+  }
+  // With nothing else to do, the device may as well wait for the pages.
+  if (arriving && draft.plan.tokens.empty()) add_chunk(draft, **arriving);
+}
+
+bool Scheduler::awaits_prefix(const Draft& draft, Sequence& sequence) {
+  return std::ranges::any_of(draft.prompts, [&](Position other) {
+    return other->rank.priority >= sequence.rank.priority && sequence.shares_next_page_of(*other);
+  });
+}
+
+// Returns false if the step's budget is spent.
+bool Scheduler::add_chunk(Draft& draft, Sequence& sequence) {
+  const int position = sequence.computed, room = draft.budget.room(position);
+  if (room == 0) return false;
+  const int rows = std::min({room, sequence.next_rows(limits_.outputs - static_cast<int>(draft.plan.choices.size())),
+                             (sequence.table.size() + spare_pages()) * store_.options().page_size - position});
+  grow(sequence, store_.pages_for(position + rows));
+  add_rows(draft, sequence, rows);
+  draft.budget.add_chunk(position, rows);
+  return rows < room;
+}
+
+void Scheduler::add_rows(Draft& draft, Sequence& sequence, int rows) {
+  sequence.table.await_arrival();
+  sequence.add_rows(draft.plan, rows);
+  draft.claims.slots.resize(draft.plan.choices.size(), sequence.slot);
+}
+
+}  // namespace bolide

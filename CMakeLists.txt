@@ -9,7 +9,7 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-set(modules core text/tokenizer text/chat weights weights/hub ir ops runtime nn models compiler backends/cpu cache executor
+set(modules core text/tokenizer text/chat text/reply weights weights/hub ir ops runtime nn models compiler backends/cpu cache executor
             quantize engine server cli)
 if(BOLIDE_CUDA)
   list(APPEND modules backends/cuda)
@@ -22,7 +22,7 @@ include(cmake/install.cmake)
 
 if(BOLIDE_TESTS)
   enable_testing()
-  foreach(folder support core text/tokenizer text/chat weights weights/hub ir decoding nn models compiler backends cache
+  foreach(folder support core text/tokenizer text/chat text/reply weights weights/hub ir decoding nn models compiler backends cache
                  executor quantize engine parity server)
     add_subdirectory(tests/${folder})
   endforeach()

@@ -10,20 +10,15 @@ import argparse
 import itertools
 import json
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
-import time
-import urllib.error
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from checkpoint import write_checkpoint
 from gguf_checkpoint import FILE_TYPES
+from serving import serving
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 STARTS = 3
@@ -54,32 +49,6 @@ def write_model(source: Path, name: str, folder: Path) -> Path:
     return folder
 
 
-@contextmanager
-def serving(command: list[str]) -> Iterator[tuple[str, float, int]]:
-    """Gives the server's URL, the seconds from its start to a first token, and its process id."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    body = json.dumps({"model": "model", "prompt": "Why is the sky blue?", "max_tokens": 1}).encode()
-    request = urllib.request.Request(url + "/v1/completions", body, {"Content-Type": "application/json"})
-    start = time.perf_counter()
-    with subprocess.Popen([*command, "--port", str(port)], stdout=subprocess.DEVNULL) as server:
-        try:
-            while True:
-                try:
-                    urllib.request.urlopen(request, timeout=60).read()
-                    break
-                except urllib.error.HTTPError:
-                    raise
-                except OSError:
-                    if server.poll() is not None or time.perf_counter() > start + 60:
-                        raise
-                    time.sleep(0.005)
-            yield url, time.perf_counter() - start, server.pid
-        finally:
-            server.terminate()
-
-
 def bench(bolide: str, *arguments: str) -> Any:
     return json.loads(
         subprocess.run([bolide, "bench", *arguments, "--json"], stdout=subprocess.PIPE, check=True).stdout
@@ -96,7 +65,7 @@ def measure(arguments: argparse.Namespace, name: str, model: Path) -> dict[str, 
     result: dict[str, Any] = {"format": name}
     starts = []
     for attempt in range(STARTS):
-        with serving([arguments.bolide, "serve", *flags]) as (url, seconds, pid):
+        with serving([arguments.bolide, "serve", *flags], "Why is the sky blue?") as (url, seconds, pid):
             starts.append(seconds)
             if attempt < STARTS - 1:
                 continue

@@ -5,7 +5,7 @@ bolide_module(cuda
           kernels/append_kv.cu kernels/embed.cu kernels/norm.cu kernels/pack.cu kernels/permute.cu kernels/prescale.cu
           kernels/rows.cu kernels/sample.cu
           tactics/attention.cpp tactics/linear.cpp tactics/linear_tiling.cpp tactics/quantize.cpp tactics/rows.cpp
-          tactics/tactics.cpp device.cpp loader.cpp packing.cpp queue.cpp
+          tactics/tactics.cpp device.cpp loader.cpp packing.cpp queue.cpp side_queue.cpp
   USES bolide_runtime)
 target_compile_definitions(bolide_cuda INTERFACE BOLIDE_WITH_CUDA)
 target_include_directories(bolide_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "backends/cuda/queue.h"
+#include "backends/cuda/side_queue.h"
 #include "runtime/device.h"
 
 namespace bolide::cuda {
@@ -28,6 +29,7 @@ class CudaDevice final : public Device {
 
   void copy(void* target, const void* source, std::int64_t bytes) override;
   std::unique_ptr<Event> make_event(bool timed) override;
+  std::unique_ptr<SideQueue> make_side_queue() override { return side_queue_of(queue_); }
 
   Sizes bucket(Sizes sizes, Sizes limit) const override;
   void run(Sizes bucket, const std::function<void()>& launch) override;

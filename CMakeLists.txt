@@ -7,10 +7,11 @@ set(BOLIDE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/xgrammar.cmake)
 include(cmake/targets.cmake)
 
-set(modules core text/tokenizer text/chat text/reply weights weights/hub ir ops runtime nn models compiler backends/cpu cache executor
-            quantize engine server cli)
+set(modules core text/tokenizer text/chat text/grammar text/reply weights weights/hub ir ops runtime nn models compiler
+            backends/cpu cache executor quantize engine server cli)
 if(BOLIDE_CUDA)
   list(APPEND modules backends/cuda)
 endif()
@@ -22,8 +23,8 @@ include(cmake/install.cmake)
 
 if(BOLIDE_TESTS)
   enable_testing()
-  foreach(folder support core text/tokenizer text/chat text/reply weights weights/hub ir decoding nn models compiler backends cache
-                 executor quantize engine parity server)
+  foreach(folder support core text/tokenizer text/chat text/grammar text/reply weights weights/hub ir decoding nn models
+                 compiler backends cache executor quantize engine parity server)
     add_subdirectory(tests/${folder})
   endforeach()
   add_subdirectory(bench)

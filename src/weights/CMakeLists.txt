@@ -1,6 +1,6 @@
 bolide_module(weights
-  SOURCES checkpoint.cpp config.cpp generation_config.cpp random_tensors.cpp recipes.cpp safetensors.cpp
-          safetensors_header.cpp transpose.cpp
+  SOURCES adapter.cpp checkpoint.cpp config.cpp generation_config.cpp random_tensors.cpp recipes.cpp
+          safetensors.cpp safetensors_header.cpp transpose.cpp
           gguf/blocks.cpp gguf/config.cpp gguf/header.cpp gguf/names.cpp gguf/parts.cpp gguf/pipelines.cpp
           gguf/tensors.cpp gguf/tokenizer.cpp
           quantized/compressed_tensors.cpp quantized/layer_tensors.cpp quantized/nearest.cpp quantized/pattern.cpp

@@ -63,6 +63,8 @@ bool Config::equals(std::string_view key, std::string_view json) const {
 
 bool Config::is_object(std::string_view key) const { return has(key) && find(key)->is_object(); }
 
+bool Config::is_text(std::string_view key) const { return has(key) && find(key)->is_string(); }
+
 bool Config::empty() const { return json_->empty(); }
 
 std::vector<std::string> Config::keys() const {

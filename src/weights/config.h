@@ -37,6 +37,7 @@ class Config {
   // Whether the key has the value that `json` spells.
   bool equals(std::string_view key, std::string_view json) const;
   bool is_object(std::string_view key) const;
+  bool is_text(std::string_view key) const;
   bool empty() const;
   std::vector<std::string> keys() const;
 

@@ -81,6 +81,8 @@ std::map<std::string, std::set<std::string>> read_index(const std::filesystem::p
 
 class Shards final : public Safetensors {
  public:
+  Shards(std::filesystem::path folder, const std::string& file) : folder_(std::move(folder)) { add_file(file, {}); }
+
   explicit Shards(std::filesystem::path folder) : folder_(std::move(folder)) {
     if (is_listed(folder_ / kSingleFile)) {
       add_file(kSingleFile, {});
@@ -166,6 +168,10 @@ class Shards final : public Safetensors {
 
 std::unique_ptr<Safetensors> open_safetensors(const std::filesystem::path& folder) {
   return std::make_unique<Shards>(folder);
+}
+
+std::unique_ptr<Safetensors> open_safetensors_file(const std::filesystem::path& folder, const std::string& name) {
+  return std::make_unique<Shards>(folder, name);
 }
 
 }  // namespace bolide

@@ -41,6 +41,7 @@ inline std::string list_text(const std::vector<std::int64_t>& numbers) {
 
 // From model.safetensors, or else from the shards that model.safetensors.index.json names.
 std::unique_ptr<Safetensors> open_safetensors(const std::filesystem::path& folder);
+std::unique_ptr<Safetensors> open_safetensors_file(const std::filesystem::path& folder, const std::string& name);
 
 // Normally distributed and never zero. The mean is 1 for a norm's gain, which is any vector called `weight`, else 0.
 std::unique_ptr<Tensors> random_tensors(DType dtype, float deviation);

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/json.h"
 #include "core/log.h"
+#include "weights/adapter.h"
 #include "weights/folder.h"
 #include "weights/gguf/names.h"
 #include "weights/hub/cache.h"
@@ -85,6 +86,7 @@ class Fetcher {
       : id_(id), options_(options), settings_(settings_from_environment()), cache_(settings_.cache, id) {}
 
   std::filesystem::path run() {
+    const char* const config = options_.is_adapter ? kAdapterConfig : kConfig;
     const std::optional<std::string> cached = cache_.commit_of(options_.revision);
     const bool usable = cached && is_usable(*cached, options_.weights);
     if (options_.finds_gguf && cached && cached_gguf(*cached, "")) return run_gguf("");
@@ -94,10 +96,10 @@ class Fetcher {
     }
     try {
       const std::optional<std::string> found =
-          usable && is_commit(options_.revision) ? cached : resolve(kConfig, usable);
+          usable && is_commit(options_.revision) ? cached : resolve(config, usable);
       if (!found && options_.finds_gguf) return run_gguf("");
       if (!found)
-        fail(ErrorCode::not_found, "the repository {} has no {} at revision '{}'", id_, kConfig, options_.revision);
+        fail(ErrorCode::not_found, "the repository {} has no {} at revision '{}'", id_, config, options_.revision);
       const std::string& commit = *found;
       fetch_snapshot(commit, usable && commit == *cached);
       // Looking at a new commit without its weights must not take the old one away from offline use.
@@ -159,6 +161,7 @@ class Fetcher {
   }
 
   bool is_usable(const std::string& commit, bool with_weights) const {
+    if (options_.is_adapter) return cache_.has(commit, kAdapterConfig) && cache_.has(commit, kAdapterWeights);
     if (!cache_.has(commit, kConfig)) return false;
     if (!with_weights || cache_.has(commit, kWeights)) return true;
     try {
@@ -173,7 +176,14 @@ class Fetcher {
     return Remote(settings_, id_).resolve(options_.revision, name, hurried);
   }
 
+  void fetch_adapter(const std::string& commit, bool hurried) {
+    fetch(commit, {kAdapterConfig, kAdapterWeights}, hurried);
+    if (is_usable(commit, true)) return;
+    fail(ErrorCode::unsupported, "{} has no {}: Bolide reads only safetensors weights", id_, kAdapterWeights);
+  }
+
   void fetch_snapshot(const std::string& commit, bool hurried) {
+    if (options_.is_adapter) return fetch_adapter(commit, hurried);
     fetch(commit, {std::begin(kOptionalFiles), std::end(kOptionalFiles)}, hurried);
     fetch(commit, {kConfig}, hurried);
     if (!options_.weights || is_usable(commit, true)) return;
@@ -239,7 +249,7 @@ class Fetcher {
 namespace bolide {
 
 std::filesystem::path locate_model(const std::string& model, const HubOptions& options) try {
-  const std::size_t colon = std::filesystem::exists(model) ? model.npos : model.rfind(':');
+  const std::size_t colon = options.is_adapter || std::filesystem::exists(model) ? model.npos : model.rfind(':');
   const std::string place = model.substr(0, colon);
   const auto choice = colon == model.npos ? std::nullopt : std::optional(model.substr(colon + 1));
   if (std::filesystem::exists(place)) {
@@ -250,6 +260,8 @@ std::filesystem::path locate_model(const std::string& model, const HubOptions& o
     }
     if (std::filesystem::is_directory(place))
       return choice || options.finds_gguf ? hub::model_in(place, choice) : std::filesystem::path(place);
+    if (options.is_adapter)
+      fail(ErrorCode::invalid_argument, "'{}' is a file: give the folder that holds {}", place, kAdapterConfig);
     if (gguf::is_file(model)) return model;
     fail(ErrorCode::invalid_argument,
          "'{}' is a file: give a .gguf file, or the folder that holds config.json and the weights", place);

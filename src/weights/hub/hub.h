@@ -16,6 +16,8 @@ struct HubOptions {
   bool weights = true;
   // If false, a GGUF file is used only if it is named or chosen.
   bool finds_gguf = true;
+  // The folder or repository holds a PEFT adapter and not a model.
+  bool is_adapter = false;
   // Called for each file that is downloaded, last with all of its bytes received. Several files may be under way at
   // once, and calls may come from other threads, but never two at a time.
   std::function<void(const DownloadProgress&)> on_download;

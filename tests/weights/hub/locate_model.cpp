@@ -1,5 +1,5 @@
-// locate_model MODEL REVISION weights|no-weights, for the Python tests. Prints a line for each report of progress, and
-// then the folder or the error.
+// locate_model MODEL REVISION weights|no-weights|adapter, for the Python tests. Prints a line for each report of
+// progress, and then the folder or the error.
 #include <cstdio>
 #include <string_view>
 
@@ -13,9 +13,12 @@ int main(int count, char** arguments) {
     std::fflush(stdout);
   };
   try {
-    const bool weights = std::string_view(arguments[3]) == "weights";
-    const auto folder =
-        bolide::locate_model(arguments[1], {.revision = arguments[2], .weights = weights, .on_download = report});
+    const std::string_view kind = arguments[3];
+    const auto folder = bolide::locate_model(arguments[1], {.revision = arguments[2],
+                                                            .weights = kind != "no-weights",
+                                                            .finds_gguf = kind != "adapter",
+                                                            .is_adapter = kind == "adapter",
+                                                            .on_download = report});
     std::printf("folder\t%s\n", folder.c_str());
     return 0;
   } catch (const bolide::Error& error) {

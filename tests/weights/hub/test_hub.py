@@ -50,8 +50,8 @@ class Locator:
         self.blobs = self.cache / "models--acme--tiny/blobs"
         self.environment = {"HOME": str(home), "HF_ENDPOINT": endpoint}
 
-    def start(self, model=REPOSITORY, revision="main", weights=True, **variables):
-        command = [self.tool, model, revision, "weights" if weights else "no-weights"]
+    def start(self, model=REPOSITORY, revision="main", weights=True, adapter=False, **variables):
+        command = [self.tool, model, revision, "adapter" if adapter else "weights" if weights else "no-weights"]
         environment = self.environment | {name: str(value) for name, value in variables.items()}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, env=environment, cwd=self.home, encoding="utf-8", **pipes)
@@ -118,6 +118,17 @@ def test_without_weights(locate, hub):
     hub.publish(MODEL)
     assert locate(weights=False).folder != old
     assert locate(HF_HUB_OFFLINE=1).folder == old
+
+
+def test_adapters(locate, hub):
+    assert "has no adapter_config.json" in locate(adapter=True).error
+    adapter = {"adapter_config.json": b"{}", "adapter_model.safetensors": MODEL[WEIGHTS]}
+    hub.publish({"adapter_config.json": b"{}", "adapter_model.bin": b"pickle"})
+    assert "has no adapter_model.safetensors" in locate(adapter=True).error
+    hub.publish(adapter | MODEL | UNWANTED)
+    folder = locate(adapter=True).folder
+    assert contents(folder) == adapter
+    assert locate(adapter=True, HF_HUB_OFFLINE=1).folder == folder
 
 
 def test_shards_download_together(locate, hub):

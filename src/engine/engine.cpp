@@ -50,8 +50,8 @@ class Mailbox {
 
 // Takes the prompt out of the request.
 EncodedPrompt encode_prompt(const TextModel& text, Request& request, std::optional<std::int64_t> max_context) {
-  EncodedPrompt prompt =
-      text.encode(std::move(request.prompt), request.truncate ? std::nullopt : max_context, request.add_special_tokens);
+  EncodedPrompt prompt = text.encode(std::move(request.prompt), request.truncate ? std::nullopt : max_context,
+                                     request.add_special_tokens, request.reply);
   if (request.truncate) prompt.keep_last(*request.truncate);
   return prompt;
 }
@@ -96,7 +96,7 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   const RequestId id = implementation_->next_id++;
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens));
   job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
-                                           std::move(prompt.text), std::move(on_output));
+                                           std::move(prompt.text), prompt.reply, std::move(on_output));
   implementation_->executor.submit(std::move(job));
   return id;
 }

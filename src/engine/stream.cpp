@@ -15,19 +15,23 @@ float finite(float logprob) { return std::max(logprob, std::numeric_limits<float
 }  // namespace
 
 Stream::Stream(const StreamContext& context, const Job& job, bool continues_prompt, Request&& request,
-               std::optional<std::string> prompt_text, OutputCallback callback)
+               std::optional<std::string> prompt_text, const std::shared_ptr<const reply::Plan>& reply,
+               OutputCallback callback)
     : context_(context),
       id_(job.id),
       callback_(std::move(callback)),
       reports_logprobs_(request.logprobs.has_value()),
       includes_stop_(request.include_stop),
+      reports_events_(reply != nullptr),
       seed_(job.choice.temperature > 0 ? std::optional(job.choice.seed) : std::nullopt),
       unscored_(job.scores_prompt ? static_cast<int>(job.prompt.size()) - 1 : 0),
       usage_{.prompt_tokens = std::ssize(job.prompt)},
       stops_(std::move(request.stop)) {
-  if (const auto& tokenizer = context.text.tokenizer()) {
-    detokenizer_.emplace(*tokenizer, continues_prompt ? std::span(job.prompt) : std::span<const Token>(),
-                         DecodeOptions{.skip_special_tokens = request.skip_special_tokens});
+  const DecodeOptions options{.skip_special_tokens = request.skip_special_tokens};
+  if (const auto& tokenizer = context.text.tokenizer(); reply && !reply->is_plain()) {
+    reply_.emplace(*tokenizer, reply, stops_, job.prompt, options);
+  } else if (tokenizer) {
+    detokenizer_.emplace(*tokenizer, continues_prompt ? std::span(job.prompt) : std::span<const Token>(), options);
   }
   if (!request.echo) return;
   pending_.prompt.reserve(job.prompt.size());
@@ -52,27 +56,39 @@ void Stream::take(const Result& result, Scores* scores) {
   if (is_prompt) return;
 
   ++usage_.output_tokens;
-  if (result.is_end_token) return;
+  if (result.is_end_token || !add_text(result.token)) return;
+  context_.cancel(id_);
+  finish(stops_.matched().empty() ? FinishReason::end_of_sequence : FinishReason::stop_string);
+}
+
+bool Stream::add_text(Token token) {
+  if (reply_) return reply_->push(token, pending_.events);
   piece_.clear();
   if (detokenizer_) {
-    detokenizer_->push(result.token, piece_);
+    detokenizer_->push(token, piece_);
   } else {
-    piece_ = context_.text.token_bytes(result.token);
+    piece_ = context_.text.token_bytes(token);
   }
-  if (stops_.push(piece_, pending_.text)) {
-    context_.cancel(id_);
-    finish(FinishReason::stop_string);
+  return stops_.push(piece_, pending_.text);
+}
+
+bool Stream::end_text(FinishReason reason) {
+  if (reply_) {
+    reply_->finish(/*was_cut=*/reason != FinishReason::end_of_sequence, pending_.events);
+  } else {
+    piece_.clear();
+    if (detokenizer_) detokenizer_->finish(piece_);
+    stops_.push(piece_, pending_.text);
+    stops_.finish(pending_.text);
   }
+  return !stops_.matched().empty();
 }
 
 void Stream::end(const Ending& ending) {
   if (state_ == State::finished) return;
   stats_ = ending.stats;
   if (state_ == State::abandoned) return finish(FinishReason::cancelled);
-  piece_.clear();
-  if (detokenizer_) detokenizer_->finish(piece_);
-  if (stops_.push(piece_, pending_.text)) return finish(FinishReason::stop_string);
-  stops_.finish(pending_.text);
+  if (end_text(ending.reason)) return finish(FinishReason::stop_string);
   if (const std::optional<Error>& error = ending.error) {
     pending_.error.emplace(error->code(),
                            error->what() + (error->code() == ErrorCode::numeric ? context_.numeric_advice : ""));
@@ -90,6 +106,12 @@ void Stream::finish(FinishReason reason) {
 
 void Stream::flush() {
   if (!has_news()) return;
+  // What has been added as text is content, and all content is text.
+  if (reports_events_ && !pending_.text.empty()) pending_.events.push_back({.text = std::exchange(pending_.text, {})});
+  for (const ReplyEvent& event : pending_.events) {
+    if (event.kind == ReplyEvent::Kind::content) pending_.text += event.text;
+  }
+  if (reply_) usage_.reasoning_tokens = reply_->reasoning_tokens();
   pending_.usage = usage_;
   pending_.stats = stats_;
   try {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "bolide/engine.h"
 #include "engine/text_model.h"
 #include "executor/job.h"
+#include "text/reply/reply_stream.h"
 #include "text/tokenizer/detokenizer.h"
 #include "text/tokenizer/stop_strings.h"
 
@@ -26,7 +28,8 @@ class Stream final : public Recipient {
  public:
   // `prompt_text` is what was tokenized, if anything was.
   Stream(const StreamContext& context, const Job& job, bool continues_prompt, Request&& request,
-         std::optional<std::string> prompt_text, OutputCallback callback);
+         std::optional<std::string> prompt_text, const std::shared_ptr<const reply::Plan>& reply,
+         OutputCallback callback);
 
   bool has_news() const { return !pending_.tokens.empty() || pending_.finish; }
   void take(const Result& result, Scores* scores);
@@ -37,6 +40,10 @@ class Stream final : public Recipient {
  private:
   enum class State { open, abandoned /* by a callback that threw */, finished };
 
+  // Returns whether the output is over.
+  bool add_text(Token token);
+  // Returns whether what was held back completes a stop string.
+  bool end_text(FinishReason reason);
   void finish(FinishReason reason);
 
   const StreamContext& context_;
@@ -45,6 +52,7 @@ class Stream final : public Recipient {
   State state_ = State::open;
   bool reports_logprobs_;
   bool includes_stop_;
+  bool reports_events_;
   std::optional<std::uint64_t> seed_;
   int unscored_;  // Prompt tokens whose Result is still to come.
   Usage usage_;
@@ -53,6 +61,7 @@ class Stream final : public Recipient {
   std::optional<Detokenizer> detokenizer_;
   StopMatcher stops_;
   std::string piece_;
+  std::optional<ReplyStream> reply_;  // Instead of the detokenizer, unless a reply can only be content.
 };
 
 }  // namespace bolide

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/log.h"
 #include "core/portable.h"
 #include "weights/gguf/names.h"
 
@@ -29,17 +30,27 @@ std::optional<ChatTemplate> TextSource::chat_template() const {
 }
 
 TextModel::TextModel(const TextSource& source, bool parse_control_tokens)
-    : tokenizer_(source.tokenizer()), template_(source.chat_template()), parse_control_tokens_(parse_control_tokens) {}
+    : tokenizer_(source.tokenizer()), template_(source.chat_template()), parse_control_tokens_(parse_control_tokens) {
+  if (!tokenizer_ || !template_) return;
+  reply_format_.emplace(*template_, *tokenizer_);
+  log(LogLevel::info, "reading tool calls in the {} format", reply_format_->name());
+}
 
-EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_context, bool add_special_tokens) const {
+EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_context, bool add_special_tokens,
+                                const std::optional<ReplyOptions>& reply) const {
+  if (reply && !std::holds_alternative<Chat>(prompt)) {
+    fail(ErrorCode::invalid_argument, "only the answer to a chat can be read as a reply, but the prompt is no chat");
+  }
   if (auto* tokens = std::get_if<std::vector<Token>>(&prompt)) return {.tokens = std::move(*tokens)};
   if (!tokenizer_) fail(ErrorCode::unsupported, "the model has no tokenizer.json, so a prompt must be token ids");
 
-  const auto* chat = std::get_if<Chat>(&prompt);
+  auto* chat = std::get_if<Chat>(&prompt);
   if (chat && !template_) {
     fail(ErrorCode::unsupported, "the model has no chat template, so it takes a plain prompt and not messages");
   }
+  auto plan = reply ? std::make_shared<reply::Plan>(reply_format_->prepare(*chat, *reply)) : nullptr;
   PromptText input = chat ? template_->render(*chat) : PromptText{.text = std::get<std::string>(std::move(prompt))};
+  if (plan) reply_format_->read_prompt(input.text, *plan);
   if (parse_control_tokens_) input.literal.clear();
 
   if (const auto widest = tokenizer_->max_bytes_per_token(); widest && max_context) {
@@ -51,7 +62,7 @@ EncodedPrompt TextModel::encode(Prompt prompt, std::optional<std::int64_t> max_c
   }
   std::vector<Token> tokens =
       tokenizer_->encode(input.text, {.add_special_tokens = add_special_tokens && !chat, .literal = input.literal});
-  return {.tokens = std::move(tokens), .text = std::move(input.text)};
+  return {.tokens = std::move(tokens), .text = std::move(input.text), .reply = std::move(plan)};
 }
 
 std::string TextModel::spell(std::span<const Token> tokens, bool skip_special_tokens) const {

@@ -48,7 +48,7 @@ void check_supported(const Request& request) {
   refuse(sampling.watermark.has_value(), "watermark");
   refuse(!request.stop_sequences.empty(), "stop_sequences");
   refuse(request.on_logits != nullptr, "on_logits");
-  refuse(request.reply.has_value(), "reply");
+  refuse(request.reply && request.reply->tool_choice == ToolChoice::required, "a required tool call");
   refuse(request.n != 1, "n other than 1");
   refuse(request.best_of.value_or(1) != 1, "best_of other than 1");
   refuse(request.beams.width.value_or(1) != 1, "beam search");

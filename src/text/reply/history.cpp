@@ -100,6 +100,15 @@ std::vector<Turn> separate_calls(std::vector<Turn> turns) {
   return separated;
 }
 
+// Templates drop all that comes before </think> in a message. In JSON its slash may be escaped.
+std::string hide_end_of_reasoning(std::string_view json) {
+  std::string hidden;
+  for (std::size_t at = 0; (at = json.find("</think>")) != std::string_view::npos; json.remove_prefix(at + 1)) {
+    hidden.append(json.substr(0, at + 1)) += '\\';
+  }
+  return hidden.append(json);
+}
+
 // For a template that knows only users and assistants, and may insist that they alternate.
 std::vector<Turn> spell_out_calls(std::vector<Turn> turns, const CallShape& shape) {
   std::vector<Turn> spelled;
@@ -109,7 +118,8 @@ std::vector<Turn> spell_out_calls(std::vector<Turn> turns, const CallShape& shap
       for (const Json& call : turn.fields["tool_calls"]) {
         const Json arguments =
             function_of(call).contains("arguments") ? function_of(call)["arguments"] : Json::object();
-        const std::string text = arguments.is_string() ? arguments.get<std::string>() : arguments.dump();
+        const std::string text =
+            hide_end_of_reasoning(arguments.is_string() ? arguments.get<std::string>() : arguments.dump());
         turn.content += (turn.content.empty() ? "" : "\n") + spell(shape.head, string_in(function_of(call), "name")) +
                         (text.empty() ? "{}" : text) + spell(shape.tail, {});
       }

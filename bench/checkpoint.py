@@ -17,8 +17,9 @@ Tensors = dict[str, torch.Tensor]
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DEVIATION = 0.02
+INPUT_SCALE = 0.125
 GROUP = 128
-WRITTEN = ["bf16", "fp8", "fp8-block", "w8a8", "w4a16", "gptq", "gptq-act-order", "awq"]
+WRITTEN = ["bf16", "fp8", "fp8-static", "fp8-block", "w8a8", "w4a16", "gptq", "gptq-act-order", "awq"]
 
 
 def normal(deviation: float, *shape: int) -> torch.Tensor:
@@ -47,6 +48,8 @@ def projection(scheme: str, rows: int, columns: int) -> Tensors:
         codes = normal(100, rows, columns).clamp(-448, 448).to(torch.float8_e4m3fn)
         if scheme == "fp8-block":
             return {"weight": codes, "weight_scale_inv": scales(100, -(-rows // GROUP), groups)}
+        if scheme == "fp8-static":
+            return {"weight": codes, "weight_scale": scales(100, 1), "input_scale": torch.tensor([INPUT_SCALE])}
         return {"weight": codes, "weight_scale": scales(100, rows, 1)}
     if scheme == "w8a8":
         codes = normal(32, rows, columns).round().clamp(-128, 127).to(torch.int8)

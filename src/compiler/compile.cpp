@@ -51,6 +51,7 @@ Program compile(Graph graph, const Target& target, const StepLimits& limits, con
   fuse(graph, target);
   if (options.twelve_bit_weights) allow_twelve_bits(graph);
   if (limits.adapters) attach_adapters(graph);
+  fuse_fixed_rounding(graph, target);
   graph.verify();
 
   Program program{.states = states_of(graph), .limits = limits, .page_size = target.page_size};

@@ -6,7 +6,7 @@ namespace bolide {
 
 std::string Linear::name() const {
   if (append) return "linear+append_kv";
-  if (gated) return "linear+gate";
+  if (gated) return rounding ? "linear+gate+quantize" : "linear+gate";
   return activation == Activation::none ? "linear" : "linear+activate";
 }
 
@@ -24,6 +24,7 @@ std::vector<Type> Linear::infer(const InputTypes& inputs) const {
   inputs.expect(residual, product);
   inputs.expect(next_gain, {DType::f32, {out}});
   if (inputs.optional(next_gain)) return {product, product, Prescale::squares_type(product)};
+  if (rounding) return Quantize(*rounding).infer(InputTypes({&product}));
   if (!append) return {product};
   return AppendKv(*append).infer(
       InputTypes({&product, nullptr, nullptr, &inputs[entries], inputs.optional(rotations)}));

@@ -7,6 +7,7 @@
 //   addend       is added: [n, out], in the activations' type. A kernel gets it only in steps with adapters
 //   squares      the product is divided by the root mean square of the row that Prescale saw, before the bias
 //   activation   applies to the result, or with `gated` to its first half, which then multiplies the second half
+//   rounding     Quantize of the result, at a fixed scale, gives the outputs
 //   residual     is added
 //   next_gain    Prescale of the result gives two more outputs
 //   append       AppendKv of the result, with `entries` and optional `rotations`; the output is the query
@@ -21,6 +22,7 @@
 #include "ir/graph.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
+#include "ops/quantize.h"
 
 namespace bolide {
 
@@ -39,7 +41,7 @@ struct LinearOrigin {
 
 struct Linear final : Op {
   enum Input { x, weight, bias, squares, residual, next_gain, entries, rotations, x_scales, addend };
-  enum Output { y, next_scaled, next_squares };
+  enum Output { y, next_scaled, next_squares, y_scales = next_scaled };
 
   explicit Linear(DType result_type) : result(result_type) {}
   std::string name() const override;
@@ -54,6 +56,7 @@ struct Linear final : Op {
   bool twelve_bits = false;  // The back end may pack the weight as in core/twelve_bits.h.
   Activation activation = Activation::none;
   bool gated = false;
+  std::optional<Rounding> rounding;
   std::optional<StateSpec> append;
   LinearOrigin origin;
 };

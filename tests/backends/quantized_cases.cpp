@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "backends/cases.h"
 
@@ -40,7 +41,8 @@ Scheme weights_in(const std::vector<Format>& formats) {
 }
 
 Case product_case(Processor processor, const Scheme& scheme, const ProductForm& form, ProductShape shape) {
-  const bool normalizes = form.name.find("norm") != std::string::npos || form.name == "logits";
+  const bool computes_input =
+      form.name.find("norm") != std::string::npos || form.name == "logits" || form.name == "after_gate";
   return {.name = fmt::format("{}_{}_in{}_out{}", scheme.name, form.name, shape.in, shape.out),
           .build =
               [scheme, build = form.build, shape](RandomGraph& g) {
@@ -50,7 +52,7 @@ Case product_case(Processor processor, const Scheme& scheme, const ProductForm& 
           .scenario = row_sweep(processor == Processor::gpu, form.on_outputs),
           .amplification = form.amplification + kDecoding,
           .by_token = true,
-          .flips = scheme.flips(normalizes ? form.amplification / 3 : 0)};
+          .flips = scheme.flips(computes_input ? form.amplification / 3 : 0)};
 }
 
 Case attention_case(const Scheme& scheme, int width, const AttentionOptions& options) {
@@ -182,6 +184,19 @@ std::vector<Case> rounded_cases(Processor processor) {
       }
       if (on_gpu || rounding == Rounding{code})
         cases.push_back(attention_case(same, 256, {.shape = {4, 2, 64, 0}, .rotate = true}));
+      if (rounding.scale != 0) {
+        const ProductForm after_gate{.name = "after_gate",
+                                     .build =
+                                         [](RandomGraph& g, ProductShape s) {
+                                           const auto held = std::exchange(g.rounding, std::nullopt);
+                                           const ValueId gated = g.gate(g.input(s.in), s.out);
+                                           g.rounding = held;
+                                           return g.linear(gated, 136);
+                                         },
+                                     .amplification = 18};
+        for (const ProductShape shape : {kShapes[0], on_gpu ? ProductShape{128, 20000} : ProductShape{72, 208}})
+          cases.push_back(product_case(processor, same, after_gate, shape));
+      }
       if (rounding != Rounding{code}) continue;
       // Weights with more than one scale a row, or with other codes.
       for (const Format& format : {Format{code, 128}, Format{code, 0, true}, Format{Code::int4, 128, true},

@@ -8,6 +8,9 @@
 #include "core/quantized.h"
 #include "ops/linear.h"
 #include "support/random_graph.h"
+#ifdef BOLIDE_WITH_CUDA
+#include "backends/cuda/cuda_backend.h"
+#endif
 
 namespace bolide::test {
 namespace {
@@ -16,10 +19,10 @@ using testing::ElementsAre;
 
 const AttentionOptions kLayer{.shape = {4, 2, 16, 0}};
 
-// The names of the ops on the CPU, from the one after the input's look-up on.
-std::vector<std::string> ops_of(const RandomGraph& g) {
+// The names of the ops, from the one after the input's look-up on.
+std::vector<std::string> ops_of(const RandomGraph& g, const Target& target = cpu::target()) {
   std::vector<std::string> names;
-  const Program program = compile(g.graph, cpu::target(), kLimits);
+  const Program program = compile(g.graph, target, kLimits);
   for (const Node& node : program.graph.nodes) {
     names.push_back(node.op->name() + (node.as<Linear>() && node.has_input(Linear::x_scales) ? " of codes" : ""));
   }
@@ -60,6 +63,17 @@ TEST(QuantizedFusion, NormsWriteTheCodesThatAProductReads) {
     EXPECT_THAT(ops_of(g), ElementsAre(name, "linear+gate of codes", "quantize", "linear of codes"));
   }
 }
+
+#ifdef BOLIDE_WITH_CUDA
+TEST(QuantizedFusion, GatesWriteCodesOfAFixedScale) {
+  RandomGraph g(DType::bf16, DType::bf16);
+  g.formats = {{Code::fp8, 0}};
+  g.rounding = Rounding{Code::fp8, 0, 0.5f};
+  g.keep(g.linear(g.gate(g.norm(Norm::rms, g.input(64)), 32), 64));
+  EXPECT_THAT(ops_of(g, cuda::target()),
+              ElementsAre("rms_norm+quantize", "linear+gate+quantize of codes", "linear of codes"));
+}
+#endif
 
 TEST(QuantizedFusion, LeavesWhatIsNeededElsewhereOrCannotBeFused) {
   RandomGraph kept = graph_with({{Code::int8, 0}});

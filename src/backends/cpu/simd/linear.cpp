@@ -63,7 +63,8 @@ void LinearKernel::finish(const Call& call, const float* sums, const float* colu
 
 std::unique_ptr<Kernel> make_linear(const Graph& graph, const Node& node) {
   const auto* op = node.as<Linear>();
-  if (!op || op->append || node.has_input(Linear::squares) || node.has_input(Linear::next_gain)) return nullptr;
+  if (!op || op->append || op->rounding || node.has_input(Linear::squares) || node.has_input(Linear::next_gain))
+    return nullptr;
   const WeightPtr& weight = graph.value(node.input(Linear::weight)).weight;
   if (!weight) return nullptr;
   const bool of_integers = op->x_code == Code::int8 && weight->format() && is_integer(weight->format()->code);

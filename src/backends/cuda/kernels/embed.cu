@@ -39,7 +39,8 @@ __global__ void embed_encoded(const EmbedProblem problem) {
     std::uint32_t pairs[2][4];
 #pragma unroll
     for (int j = 0; j < 8; ++j) pairs[j / 4][j % 4] = Decoder::decode(words, side, j % 2, j / 2);
-    Decoder::correct(pairs, side, column_of, problem.overflow);
+#pragma unroll
+    for (int tile = 0; tile < 2; ++tile) Decoder::correct(pairs, side, tile, column_of, problem.overflow);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int column = slab * kSlabColumns + column_of(i);

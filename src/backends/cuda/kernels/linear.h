@@ -24,7 +24,9 @@ struct LinearProblem {
 
   DType dtype;
   int rows;
-  int features;  // The weight's rows, before padding.
+  int readable_rows;  // Of x. The copy engine reads rows that are not needed faster than it makes up zeros.
+  bool is_narrow;     // See Squares.
+  int features;       // The weight's rows, before padding.
   int depth;
   Pairing pairing;
   WeightLayout layout;
@@ -36,12 +38,18 @@ struct LinearProblem {
   float epsilon;
   float gain_factor;
   const float* bias;
+  // With an addend, the kernel before this one makes only that, and lets this one start once all else is complete.
+  const void* addend;
 
   Epilogue epilogue;
   void* y;
   // plain, gate
   Activation activation;
   bool float32_result;
+  // gate: with `y_scales`, y holds codes, and each row gets this scale.
+  Code y_code;
+  float y_scale, to_y_codes;
+  float* y_scales;
   // residual
   const void* residual;
   const float* next_gain;
@@ -53,21 +61,25 @@ struct LinearProblem {
   KvCache cache;
 };
 
-// The wide kernel's block multiplies `groups` tiles of 64 features by `tokens` rows of x.
+// The wide kernel's block multiplies `groups` tiles of 64 features by up to `tokens` rows of x.
 struct LinearShape {
+  static constexpr int kTokenStep = 16;
+
   // A small block leaves room on its multiprocessor for a block of the next kernel.
   BOLIDE_PORTABLE constexpr bool is_small() const { return tokens <= 64; }
+  // Whether other warps finish a block's piece of work while it multiplies the next.
+  BOLIDE_PORTABLE constexpr bool overlaps() const { return groups > 1; }
   // The tiles of depth in a stage of x, or of unencoded weights. One thread cannot request 8 KB pieces fast enough.
   BOLIDE_PORTABLE constexpr int x_tiles() const { return tokens <= 32 ? 2 : 1; }
-  // The epilogue takes this many tokens at a time.
-  BOLIDE_PORTABLE constexpr int chunk() const { return tokens <= 16 ? 16 : is_small() ? 32 : 64; }
-  BOLIDE_PORTABLE constexpr int x_stage_bytes() const { return x_tiles() * tokens * kTile * 2; }
-  BOLIDE_PORTABLE constexpr int fixed_bytes() const {
-    return round_up(groups * chunk() * kTile * 4 + tokens * 4 + 640, 1024);
+  // Each number of tokens needs a main loop of its own, and ptxas serializes products if several of those decode.
+  BOLIDE_PORTABLE constexpr int fewest_tokens(Encoding encoding) const {
+    return is_small() || is_decoded(encoding) ? tokens : 64 + kTokenStep;
   }
-  constexpr int bytes_for_stages() const { return (is_small() ? 113 : 227) * 1024 - fixed_bytes(); }
+  BOLIDE_PORTABLE constexpr int fixed_bytes() const { return round_up(2 * tokens * 4 + 640, 1024); }
+  constexpr int most_shared_bytes() const { return (is_small() ? 113 : 227) * 1024; }
   // To keep the build short, scaled codes have only some of the shapes.
   constexpr bool exists_for(Encoding encoding) const {
+    if (!is_decoded(encoding)) return groups == 1 || tokens == 256;
     return !is_scaled(encoding) || tokens == 32 || tokens == 64 || (groups == 2 && tokens != 192);
   }
   bool operator==(const LinearShape&) const = default;
@@ -80,19 +92,31 @@ inline constexpr LinearShape kLinearShapes[] = {{16, 1}, {32, 1}, {64, 1}, {128,
 // A cluster either splits the depth or is a pair.
 struct LinearTiling {
   LinearShape shape;
+  int tokens;  // Of a piece of work.
   int splits = 1;
   bool paired = false;  // Two blocks with different weights each load half of x for both.
   int blocks = 0;
+  int band = 1;  // Work goes through all weights for this many tiles of tokens, which stay in L2.
 };
 
+// A block's shared memory holds its fixed part, the stages of x, those of the weights, and staged sums.
 struct LinearStages {
   static constexpr int kMost = 16;
 
+  BOLIDE_PORTABLE int ring_bytes() const { return x * x_bytes + weights * weight_bytes; }
+
   int x;
+  int x_bytes;  // Of one stage.
   int weights;
-  int weight_bytes;  // Of one stage.
+  int weight_bytes;
   int weights_in_flight;
+  int staged_bytes;  // Of one group. A block's last piece of work is staged where the stages were.
 };
+
+// Otherwise sums are rounded to the activations' type on their way to the epilogue.
+BOLIDE_PORTABLE bool stages_float32(const LinearProblem& problem, const LinearTiling& tiling) {
+  return problem.float32_result || tiling.splits > 1;
+}
 
 struct WideLinearParameters {
   CUtensorMap
@@ -108,6 +132,6 @@ void launch_narrow_linear(Queue& queue, const LinearProblem& problem);
 void launch_wide_linear(Queue& queue, const WideLinearParameters& parameters);
 
 // For any type and depth, without tensor cores, encoded weights or `squares`.
-void launch_plain_linear(Queue& queue, const LinearProblem& problem);
+void launch_plain_linear(Queue& queue, const LinearProblem& problem, bool deterministic);
 
 }  // namespace bolide::cuda

@@ -76,7 +76,7 @@ class NarrowLinear {
     // The epilogue's constants wait here, because the main loop needs all the registers.
     alignas(16) char finishers[2 * sizeof(Finish)];
     alignas(16) SumOf<Decoder> warp_sums[kMostWarps][kMostNarrowRows][kStripRows];
-    alignas(16) float row_scales[kStripRows];
+    alignas(16) float row_scales[kStripRows], biases[kStripRows];
     float token_scales[kMostNarrowRows];
   };
 
@@ -90,41 +90,35 @@ class NarrowLinear {
       if (slot < slabs_) request_weights(slot);
     }
     if (threadIdx.x < 2) new (&finisher) Finish(problem_, blockIdx.x);
-    if (multiplies_codes(Decoder::kEncoding) && warp_ == 1 && lane_ < kStripRows) {
-      shared_.row_scales[place_of(lane_)] = problem_.row_scales()[blockIdx.x * kStripRows + lane_];
+    if (warp_ == 1 && lane_ < kStripRows) {
+      if (multiplies_codes(Decoder::kEncoding))
+        shared_.row_scales[lane_] = problem_.row_scales()[blockIdx.x * kStripRows + lane_];
+      shared_.biases[lane_] = bias_of_row(problem_, blockIdx.x, lane_);
     }
     __syncwarp();
-    wait_for_inputs();
+    if (!problem_.addend) wait_for_inputs();
 
 #pragma unroll
     for (int slot = 0; slot < kXSlots; ++slot) {
       if (slot < slabs_) request_x(slot);
     }
-    TokenSums<Finish> own[1] = {{.token = static_cast<int>(lane_ / 2), .wanted = lane_ / 2 < problem_.rows}};
-    if (warp_ == 0) own->operands = finisher.fetch(problem_, min(own->token, problem_.rows - 1));
+    TokenSums<typename Finish::Operands> own[1] = {{.token = min(static_cast<int>(lane_ / 2), problem_.rows - 1)}};
+    if (warp_ == 0) own->operands = finisher.fetch(problem_, own->token);
     // The warps are taken from the end, because the first has the epilogue.
     for (int token = warps_ - 1 - warp_; token < problem_.rows; token += warps_) find_scale(token);
 
     accumulate();
     __syncthreads();
     if (warp_ > 0) return;
-    if (own->wanted) {
-      own->scale = shared_.token_scales[own->token];
-      if constexpr (requires { Decoder::kSumFactor; }) own->scale *= Decoder::kSumFactor;
-      own->sums = {sum_of_warps(own->token, 0), sum_of_warps(own->token, 1)};
-    }
-    finish(problem_, finisher, own);
+    own->sums = {result_of(own->token, 0), result_of(own->token, 1)};
+    if (problem_.addend) wait_for_inputs();
+    finish(problem_, finisher, own, [&](int token) { return shared_.token_scales[token]; });
   }
 
  private:
   static constexpr int kBlocks = Decoder::kBlocks;
   // The slabs that a warp has in flight, and those for which it has x.
   static constexpr int kSlots = kBlocks > 4 ? 2 : 4, kXSlots = 2;
-
-  // Where one of the strip's rows lies among a token's staged sums.
-  BOLIDE_DEVICE static int place_of(int row) {
-    return quad_of_row<kKind>(row) * 8 + thread_of_row<kKind>(row) * 4 + row % 4;
-  }
 
   // These two take the warp's next slab.
   BOLIDE_DEVICE void request_weights(int slot) {
@@ -194,7 +188,8 @@ class NarrowLinear {
         pairs[q / 2][q % 2 * 2 + half] = Decoder::decode(words, sides_[slot], half, i);
     }
     Decoder::correct(
-        pairs, sides_[slot], [&](int q) { return Decoder::chunk(lane_ % 4, i) * 8 + 2 * q; }, problem_.overflow);
+        pairs, sides_[slot], /*tile=*/i / 2, [&](int q) { return Decoder::chunk(lane_ % 4, i) * 8 + 2 * q; },
+        problem_.overflow);
     multiply_in_warp<OperandOf<T, Decoder>>(sums, pairs[0], {x.x, x.y});
     multiply_in_warp<OperandOf<T, Decoder>>(sums, pairs[1], {x.z, x.w});
   }
@@ -212,20 +207,22 @@ class NarrowLinear {
       }
     }
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      shared_.warp_sums[warp_][lane_ % 4 * 2 + i % 2][place_of(lane_ / 4 + i / 2 * 8)] = sums[i];
+    for (int i = 0; i < 4; ++i) shared_.warp_sums[warp_][lane_ % 4 * 2 + i % 2][lane_ / 4 + i / 2 * 8] = sums[i];
   }
 
-  BOLIDE_DEVICE float4 sum_of_warps(int token, int quad) const {
-    const int first = quad * 8 + lane_ % 2 * 4;
+  BOLIDE_DEVICE float4 result_of(int token, int quad) const {
+    const int first = row_of_quad<kKind>(problem_, quad);
     SumOf<Decoder> sums[4] = {};
 #pragma unroll
     for (int warp = 0; warp < kMostWarps; ++warp) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[i] += warp < warps_ ? shared_.warp_sums[warp][token][first + i] : 0;
     }
-    const float4 total{float(sums[0]), float(sums[1]), float(sums[2]), float(sums[3])};
-    return multiplies_codes(Decoder::kEncoding) ? total * load_quad<float>(shared_.row_scales, first).floats() : total;
+    float4 total{float(sums[0]), float(sums[1]), float(sums[2]), float(sums[3])};
+    if (multiplies_codes(Decoder::kEncoding)) total = total * load_quad<float>(shared_.row_scales, first).floats();
+    float scale = shared_.token_scales[token];
+    if constexpr (requires { Decoder::kSumFactor; }) scale *= Decoder::kSumFactor;
+    return total * scale + load_quad<float>(shared_.biases, first).floats();
   }
 
   const LinearProblem& problem_;

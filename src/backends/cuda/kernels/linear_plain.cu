@@ -5,6 +5,7 @@
 namespace bolide::cuda {
 namespace {
 
+constexpr int kThreads = 128;
 constexpr int kTokens = 32;
 constexpr int kPaddedRow = kTile + 4;
 
@@ -14,8 +15,8 @@ struct Parameters {
 };
 
 template <class T, Epilogue kKind>
-__global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_constant__ Parameters parameters) {
-  constexpr int kWeightQuads = kTileElements / 4 / kTileThreads, kInputs = kTokens * kTile / kTileThreads;
+__global__ void __launch_bounds__(kThreads) plain_linear(const __grid_constant__ Parameters parameters) {
+  constexpr int kWeightQuads = kTileElements / 4 / kThreads, kInputs = kTokens * kTile / kThreads;
   __shared__ __align__(16) float weights[kTile][kPaddedRow], inputs[kTokens][kPaddedRow], staged[kTokens * kTile];
   const LinearProblem& problem = parameters.problem;
   const Split split{parameters.splits, static_cast<int>(blockIdx.x % parameters.splits)};
@@ -47,10 +48,11 @@ __global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_consta
 
   let_next_kernel_start();
   load_weights(first_depth);
-  TileEpilogue<T, kKind, kTokens> epilogue(problem, tile, split, staged);
+  float biases[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) biases[i] = split.rank == 0 ? bias_of_row(problem, tile * kStripsPerTile + i, across) : 0;
   wait_for_inputs();
   load_inputs(first_depth);
-  epilogue.fetch(problem, first_token, problem.rows);
 
   float sums[4][4] = {};
   for (int depth = first_depth; depth < end_depth; ++depth) {
@@ -78,23 +80,29 @@ __global__ void __launch_bounds__(kTileThreads) plain_linear(const __grid_consta
     }
   }
 
-  epilogue.finish_chunk(problem, first_token, problem.rows, nullptr, [&](float* out) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) out[epilogue.staged_at(down * 4 + i / 4, across + 16 * (i % 4))] = sums[i / 4][i % 4];
-  });
+  for (int i = 0; i < 16; ++i)
+    staged[StagedTile<T>::float_at(down * 4 + i / 4, across + 16 * (i % 4))] = sums[i / 4][i % 4] + biases[i % 4];
+  finish_tile<T, kKind, kThreads, 2>(
+      problem, tile, {staged, true, first_token, min(first_token + kTokens, problem.rows), nullptr, split},
+      [&] { split.count > 1 ? sync_cluster() : __syncthreads(); });
+  // Other blocks may still be reading this one's sums.
+  if (split.count > 1) meet_cluster();
 }
 
 }  // namespace
 
-void launch_plain_linear(Queue& queue, const LinearProblem& problem) {
-  const std::int64_t work = std::int64_t{problem.tiles()} * divide_up(problem.rows, kTokens);
+void launch_plain_linear(Queue& queue, const LinearProblem& problem, bool deterministic) {
+  const int token_tiles = divide_up(problem.rows, kTokens);
+  const std::int64_t work = std::int64_t{problem.tiles()} * token_tiles;
   int splits = 1;
-  while (splits < 8 && 2 * splits <= divide_up(problem.depth, kTile) && work * splits < 2 * queue.multiprocessors())
+  while (splits < 8 && 2 * splits <= divide_up(problem.depth, kTile) &&
+         (deterministic ? problem.tiles() : work) * splits < 2 * queue.multiprocessors())
     splits *= 2;
   with_float_type(problem.dtype, [&](auto type) {
     with_epilogue(problem.epilogue, [&](auto epilogue) {
       queue.launch(plain_linear<decltype(type), decltype(epilogue)::kKind>,
-                   {.blocks = work * splits, .threads = kTileThreads, .cluster = splits}, Parameters{problem, splits});
+                   {.blocks = work * splits, .threads = kThreads, .cluster = splits}, Parameters{problem, splits});
     });
   });
 }

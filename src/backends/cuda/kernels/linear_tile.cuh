@@ -1,106 +1,97 @@
-// How 128 threads finish a tile of 64 features, a chunk of tokens at a time. The sums pass through shared memory, which
-// turns them token-major and is where blocks that split the depth meet. Eight threads then share a token.
+// How threads finish a tile of 64 features. Its sums pass through shared memory, which turns them token-major and is
+// where blocks that split the depth meet. Eight threads then share a token.
 #pragma once
 
 #include "backends/cuda/kernels/linear_finish.cuh"
 
 namespace bolide::cuda {
 
-inline constexpr int kTileThreads = 128;
-
 // Which of the blocks that split the depth this is. Their number is a power of two.
 struct Split {
-  int count;
-  int rank;
+  int count = 1;
+  int rank = 0;
 };
 
-template <class T, Epilogue kKind, int kChunk>
-class TileEpilogue {
- public:
-  // Where the sum for one of the tile's rows is staged.
-  BOLIDE_DEVICE static int staged_at(int token, int row) {
-    return quad_at(token, row / kStripRows * 2 + thread_of_row<kKind>(row % kStripRows),
-                   quad_of_row<kKind>(row % kStripRows)) +
-           row % 4;
+// Sums in shared memory, with their scales and bias, as float32 or rounded to T. Rows are swizzled so that neither a
+// product's fragments nor a token's quads meet in a bank.
+template <class T>
+struct StagedTile {
+  BOLIDE_DEVICE static int float_at(unsigned index, unsigned row) {
+    return index * kTile + (row ^ row / 32 * 12 ^ index / 2 % 4 * 8);
   }
 
-  // `staged` has room for kChunk x 64 sums.
-  BOLIDE_DEVICE TileEpilogue(const LinearProblem& problem, int tile, Split split, float* staged)
-      : finisher_(problem, tile * kStripsPerTile + thread_ % 8 / 2), split_(split), staged_(staged) {}
-
-  // Starts the loads that the chunk at `first_token` needs. Tokens from `end_token` on are left out.
-  BOLIDE_DEVICE void fetch(const LinearProblem& problem, int first_token, int end_token) {
-    thread_ = this_thread();
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      operands_[pass] = finisher_.fetch(problem, min(first_token + token_in_chunk(pass), end_token - 1));
-    }
-  }
-
-  // `stage` writes this block's sums. `scales`, if not null, has one factor for each of the chunk's tokens.
-  template <class Stage>
-  BOLIDE_DEVICE void finish_chunk(const LinearProblem& problem, int first_token, int end_token, const float* scales,
-                                  Stage stage) {
-    stage(staged_);
-    thread_ = this_thread();
-    split_.count > 1 ? sync_cluster() : sync_warpgroup();
-#pragma unroll
-    for (int first = 0; first < kPasses; first += kAtOnce) {
-      TokenSums<Finisher<T, kKind>> tokens[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int index = token_in_chunk(first + i), token = first_token + index;
-        // Blocks that split the depth deal the tokens out by warps.
-        auto& item = tokens[i];
-        item.token = token;
-        item.wanted = token < end_token && (split_.count == 1 || (index / 4 & (split_.count - 1)) == split_.rank);
-        item.scale = scales ? scales[index] : 1;
-        item.sums = split_.count == 1 ? read(staged_, index) : Octet{};
-        item.operands = operands_[first + i];
-      }
-#pragma unroll
-      for (auto& item : tokens) {
-        if (split_.count > 1 && item.wanted) item.sums = sum_of_splits(item.token - first_token);
-      }
-      finish(problem, finisher_, tokens);
-    }
-    // Nobody still reads the staged sums, so they may be overwritten or the block may exit.
-    split_.count > 1 ? meet_cluster() : sync_warpgroup();
-  }
-
- private:
-  static constexpr int kTokensPerPass = kTileThreads / 8;
-  static constexpr int kPasses = kChunk / kTokensPerPass;
-  // More would not fit in the registers beside a wide tile's sums.
-  static constexpr int kAtOnce = kPasses < 2 ? 1 : 2;
-
-  // Swizzled so that neither a product's fragments nor a token's quads meet in a bank.
-  BOLIDE_DEVICE static int quad_at(int token, int thread, int quad) {
-    return token * kTile + quad * 32 + (thread ^ quad ^ token / 2 % 4 * 2) * 4;
-  }
-  BOLIDE_DEVICE int token_in_chunk(int pass) const { return pass * kTokensPerPass + thread_ % kTileThreads / 8; }
-
-  BOLIDE_DEVICE Octet read(const float* staged, int token) const {
-    return {load_quad<float>(staged, quad_at(token, thread_ % 8, 0)).floats(),
-            load_quad<float>(staged, quad_at(token, thread_ % 8, 1)).floats()};
-  }
-
-  // Two blocks at a time, so that their loads overlap.
-  BOLIDE_DEVICE Octet sum_of_splits(int token) const {
-    Octet sums{};
+  // Reads each token's quads that begin at two of the tile's rows. kInterleaved holds for sums that are rounded.
+  template <bool kInterleaved, class Tokens>
+  BOLIDE_DEVICE void read(Tokens& tokens, int low, int high) const {
+    const auto floats_in = [&](const void* block, int token) {
+      return Octet{load_quad<float>(block, float_at(token - first_token, low)).floats(),
+                   load_quad<float>(block, float_at(token - first_token, high)).floats()};
+    };
+    if (!is_float32) {
+      for_each(tokens, [&](auto& item) {
+        const int index = item.token - first_token;
+        __builtin_assume(index >= 0);
+        const int at = in_tile(index, low);
+        item.sums = kInterleaved ? Octet{load_quad<T>(sums, at).floats(), load_quad<T>(sums, at ^ 8).floats()}
+                                 : reinterpret_cast<const PackedOctet<T>*>(static_cast<const T*>(sums) + at)->floats();
+      });
+    } else if (split.count == 1) {
+      for_each(tokens, [&](auto& item) { item.sums = floats_in(sums, item.token); });
+    } else {
+      // Two blocks at a time, so that their loads overlap.
+      for_each(tokens, [](auto& item) { item.sums = {}; });
 #pragma unroll 1
-    for (int rank = 0; rank < split_.count; rank += 2) {
-      const Octet first = read(in_block(staged_, rank), token), second = read(in_block(staged_, rank + 1), token);
-      sums = {sums.low + (first.low + second.low), sums.high + (first.high + second.high)};
+      for (int rank = 0; rank < split.count; rank += 2) {
+        for_each(tokens, [&](auto& item) {
+          const Octet first = floats_in(in_block(sums, rank), item.token),
+                      second = floats_in(in_block(sums, rank + 1), item.token);
+          item.sums = {item.sums.low + (first.low + second.low), item.sums.high + (first.high + second.high)};
+        });
+      }
     }
-    return sums;
   }
 
-  unsigned thread_ = this_thread();
-  Finisher<T, kKind> finisher_;
-  typename Finisher<T, kKind>::Operands operands_[kPasses];
-  Split split_;
-  float* staged_;
+  void* sums;
+  bool is_float32;
+  int first_token;
+  int end_token;
+  const float* scales;  // From the first token on.
+  Split split;
 };
+
+// kThreads neighbouring threads finish the block's share of the tokens, kAtOnce of them in each thread at a time.
+// `wait_for_sums` is called while the first operands are on their way.
+template <class T, Epilogue kKind, int kThreads, int kAtOnce, class Wait>
+BOLIDE_DEVICE void finish_tile(const LinearProblem& problem, int tile, const StagedTile<T>& staged,
+                               Wait wait_for_sums) {
+  using Finish = Finisher<T, kKind>;
+  constexpr int kPerPass = kThreads / 8;
+  const unsigned thread = this_thread();
+  const int strip = thread % 8 / 2, own = thread % kThreads / 8;
+  const int low = strip * kStripRows + row_of_quad<kKind>(problem, 0),
+            high = low + (interleaves_quads<kKind>(problem) ? 8 : 4);
+  const int share =
+      (staged.end_token - staged.first_token + staged.split.count - 1) >> (31 - __clz(staged.split.count));
+  const int first = staged.first_token + staged.split.rank * share, end = min(first + share, staged.end_token);
+  const Finish finisher(problem, tile * kStripsPerTile + strip);
+  const auto token_at = [&](int start, int i) { return min(start + i * kPerPass + own, end - 1); };
+
+  typename Finish::Operands next[kAtOnce];
+  const auto fetch = [&](int start) {
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) next[i] = finisher.fetch(problem, token_at(start, i));
+  };
+  fetch(first);
+  wait_for_sums();
+#pragma unroll 1
+  for (int start = first; start < end; start += kAtOnce * kPerPass) {
+    TokenSums<typename Finish::Operands> tokens[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) tokens[i] = {.token = token_at(start, i), .operands = next[i]};
+    staged.template read<Finish::kPairs>(tokens, low, high);
+    if (start + kAtOnce * kPerPass < end) fetch(start + kAtOnce * kPerPass);
+    finish(problem, finisher, tokens, [&](int token) { return staged.scales[token - staged.first_token]; });
+  }
+}
 
 }  // namespace bolide::cuda

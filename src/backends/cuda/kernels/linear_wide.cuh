@@ -1,16 +1,17 @@
 // Linear on wgmma. Weights are the 64-row operand and tokens the N side, so one kernel spans 16 to 256 tokens a block.
 // Encoded weights are decoded from shared memory into registers; the others are read by the tensor cores as they lie.
-//   consumer groups   multiply and run the epilogue
+//   consumer groups   multiply, scale, and stage the sums in shared memory
 //   next warp         requests weights, even before the previous kernel has finished
 //   next warp         requests x
-//   last two warps    find each token's scale
-// Blocks are persistent, except when they split the depth: then each has one piece of work.
+//   two spare warps   find each token's scale
+// Blocks are persistent, except when they split the depth: then each has one piece of work. With two groups, the spare
+// warps run the epilogue of all but the last piece, beside the next piece's products. Otherwise the consumers do.
 //
 // The epilogue is chosen at run time, and so is the type of unencoded weights, which keeps the number of kernels small.
 #pragma once
 
-#include "backends/cuda/kernels/linear_tile.cuh"
 #include "backends/cuda/kernels/linear_wide_product.cuh"
+#include "backends/cuda/kernels/linear_wide_sums.cuh"
 
 namespace bolide::cuda {
 
@@ -26,14 +27,15 @@ class WideLinear {
         problem_(parameters.problem),
         tiling_(parameters.tiling),
         fixed_(*reinterpret_cast<Fixed*>(shared)),
-        product_(parameters, shared + kShape.fixed_bytes(), fixed_.rings) {}
+        stages_(shared + kShape.fixed_bytes()),
+        product_(parameters, stages_, fixed_.rings) {}
 
   BOLIDE_DEVICE void run() {
     const int warp = uniform_warp();
     if (warp == 0) {
       if (threadIdx.x == 0) {
-        fixed_.scales_ready.initialize(kScaleThreads);
-        fixed_.scales_used.initialize(kGroups * 128);
+        fixed_.vacant.initialize(kSpareThreads);
+        fixed_.staged.initialize(kGroups * 128);
       }
       fixed_.rings.weights.initialize(kGroups * 4);
       fixed_.rings.x.initialize(kGroups * 4 * (is_paired() ? 2 : 1));
@@ -42,38 +44,38 @@ class WideLinear {
     let_next_kernel_start();
 
     if (warp < kGroups * 4) {
-      if constexpr (kGroups > 1) grow_registers<232>();
+      if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
       consume(warp / 4);
     } else {
-      if constexpr (kGroups > 1) shrink_registers<40>();
+      if constexpr (kMovesRegisters) shrink_registers<(kGroups > 1 ? 504 : 256) - kGroups * kConsumerRegisters>();
       if (threadIdx.x == kGroups * 128) request_weights();
       if (threadIdx.x == kGroups * 128 + 32) request_x();
-      if (warp > kGroups * 4 + 1) find_scales();
+      if (warp > kGroups * 4 + 1) assist();
     }
   }
 
  private:
-  static constexpr int kChunk = kShape.chunk();
   static constexpr int kXTiles = kShape.x_tiles();
-  static constexpr int kScaleThreads = 64;
-  // Work goes through all weights for this many token tiles, which stay in L2, before it moves on to the next.
-  static constexpr int kBand = 8;
+  static constexpr int kSpareThreads = 64;
+  static constexpr bool kMovesRegisters = kGroups > 1 || kShape.is_small();
+  static constexpr int kConsumerRegisters = kGroups == 1 ? 184 : is_decoded(Decoder::kEncoding) ? 200 : 176;
 
   struct Fixed {
-    float staged[kGroups][kChunk * kTile];
-    float scales[kTokens];
+    float scales[2][kTokens];  // Pieces of work take them in turn.
     WideRings rings;
-    Barrier scales_ready, scales_used;
+    Barrier vacant;  // The spare warps are done with what was staged, and the next scales are there.
+    Barrier staged;
   };
   static_assert(sizeof(Fixed) <= kShape.fixed_bytes());
 
   struct Work {
     int first_tile;  // May be past the end, in a pair's second block.
     int first_token;
+    bool is_last;
   };
 
+  BOLIDE_DEVICE int tokens() const { return kShape.is_small() ? kTokens : tiling_.tokens; }
   BOLIDE_DEVICE bool is_paired() const { return kGroups > 1 && tiling_.paired; }
-  BOLIDE_DEVICE bool has_scales() const { return problem_.squares || problem_.x_scales; }
   BOLIDE_DEVICE static int rank() { return __clusterRelativeBlockRank(); }
   // Where this block's part of the depth begins, or with 1, ends.
   BOLIDE_DEVICE int slab_bound(int end) const {
@@ -82,17 +84,18 @@ class WideLinear {
 
   template <class Visit>
   BOLIDE_DEVICE void for_each_work(Visit visit) const {
-    const int token_tiles = divide_up(problem_.rows, kTokens),
+    const int token_tiles = divide_up(problem_.rows, tokens()), stride = __clusterGridDimInClusters().x,
               units = divide_up(divide_up(problem_.tiles(), kGroups), is_paired() ? 2 : 1);
-    for (int index = __clusterIdx().x; index < units * token_tiles; index += __clusterGridDimInClusters().x) {
+    for (int index = __clusterIdx().x; index < units * token_tiles; index += stride) {
       int unit = index, token_tile = 0;
       if (token_tiles > 1) {
-        const int band_start = index / (kBand * units) * kBand, within = index - band_start * units;
-        const int band = min(kBand, token_tiles - band_start);
+        const int band_start = index / (tiling_.band * units) * tiling_.band, within = index - band_start * units;
+        const int band = min(tiling_.band, token_tiles - band_start);
         unit = within / band;
         token_tile = band_start + within % band;
       }
-      visit(Work{(is_paired() ? 2 * unit + rank() : unit) * kGroups, token_tile * kTokens});
+      visit(Work{(is_paired() ? 2 * unit + rank() : unit) * kGroups, token_tile * tokens(),
+                 index + stride >= units * token_tiles});
     }
   }
 
@@ -101,7 +104,8 @@ class WideLinear {
   BOLIDE_DEVICE void fill_stages(Ring<LinearStages::kMost>& ring, int stages, int tiles_per_stage, Request request) {
     const int first = 2 * slab_bound(0), end = 2 * slab_bound(1);
     Cursor cursor;
-    for_each_work([&](Work work) {
+    for_each_work([&](Work work) BOLIDE_INLINE {
+#pragma unroll 1
       for (int tile = first; tile < end; tile += tiles_per_stage, cursor.advance(stages)) {
         ring.wait_until_empty(cursor);
         request(work, tile, cursor.stage);
@@ -113,7 +117,7 @@ class WideLinear {
     const LinearStages& stages = parameters_.stages;
     auto& ring = fixed_.rings.weights;
     constexpr bool kDecodes = is_decoded(Decoder::kEncoding);
-    const std::uint64_t policy = cache_policy(/*read_once=*/problem_.rows <= kTokens);
+    const std::uint64_t policy = cache_policy(/*read_once=*/problem_.rows <= tokens());
     Cursor oldest;
     int requested = 0;
     fill_stages(ring, stages.weights, kDecodes ? 2 : kXTiles, [&](Work work, int tile, int stage) {
@@ -131,15 +135,15 @@ class WideLinear {
 
   BOLIDE_DEVICE void request_x() {
     prefetch_tensor_map(&parameters_.x);
-    wait_for_inputs();
+    if (!problem_.addend) wait_for_inputs();
     fill_stages(fixed_.rings.x, parameters_.stages.x, kXTiles, [&](Work work, int tile, int stage) {
       Barrier& full = fixed_.rings.x.full[stage];
-      full.arrive_expecting(kShape.x_stage_bytes());
+      full.arrive_expecting(product_.x_bytes());
 #pragma unroll
       for (int i = 0; i < kXTiles; ++i) {
         T* x = product_.x_stage(stage) + i * kTokens * kTile;
         if (is_paired()) {
-          const int own = rank() * kTokens / 2;
+          const int own = rank() * tokens() / 2;
           copy_box_to_pair(x + own * kTile, &parameters_.x, (tile + i) * kTile, work.first_token + own, full);
         } else {
           copy_box(x, &parameters_.x, (tile + i) * kTile, work.first_token, full);
@@ -148,96 +152,119 @@ class WideLinear {
     });
   }
 
-  // A few lanes share each four tokens.
-  BOLIDE_DEVICE float4 scales_from_squares(int token, bool exists) const {
-    constexpr int kAtOnce = 4;
-    const Squares layout{problem_.rows, problem_.depth};
-    __builtin_assume(!layout.are_per_strip());
-    const int parts = exists ? divide_up(problem_.depth, kTile) : 0;
-    float4 sum{};
-    for (int first = threadIdx.x % kScaleLanes; first < parts; first += kAtOnce * kScaleLanes) {
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int part = first + i * kScaleLanes;
-        sum = sum +
-              (part < parts ? load_quad<float>(problem_.squares, layout.at(token, part * kTile)).floats() : float4{});
-      }
-    }
-    const auto scale = [&](float own) { return scale_from_squares(problem_, sum_lanes<1, kScaleLanes>(own)); };
-    return {scale(sum.x), scale(sum.y), scale(sum.z), scale(sum.w)};
+  // Float32 sums are handed over in two parts, since there is room for only half of them.
+  BOLIDE_DEVICE int parts() const { return kShape.overlaps() && problem_.float32_result ? 2 : 1; }
+
+  BOLIDE_DEVICE StagedTile<T> handed_over(Work work, int group, int part, const float* scales) const {
+    const int count = tokens() >> (parts() - 1), first = work.first_token + part * count;
+    return {stages_ + parameters_.stages.ring_bytes() + group * parameters_.stages.staged_bytes,
+            problem_.float32_result, first, min(first + count, problem_.rows), scales + part * count};
   }
 
-  BOLIDE_DEVICE void find_scales() {
-    const int thread = threadIdx.x - (kThreads - kScaleThreads), token = thread / kScaleLanes * 4;
-    // The epilogue's constants would otherwise come from far away, just when nothing can hide it.
-    for (int feature = (blockIdx.x * kScaleThreads + thread) * 8; feature < problem_.features;
-         feature += gridDim.x * kScaleThreads * 8) {
-      if (problem_.bias) prefetch(problem_.bias + feature);
-      if (problem_.next_gain) prefetch(problem_.next_gain + feature);
-    }
-    if (!has_scales()) return;
-    int parity = 1, done_token = -1;
-    wait_for_inputs();
-    for_each_work([&](Work work) {
-      const bool wanted = work.first_token != done_token && token < kTokens && work.first_token + token < problem_.rows;
-      done_token = work.first_token;
-      const float4 scales = problem_.squares
-                                ? scales_from_squares(done_token + token, wanted)
-                                : load_quad<float>(problem_.x_scales, wanted ? done_token + token : 0).floats();
-      fixed_.scales_used.wait(parity);
-      parity ^= 1;
-      if (wanted && thread % kScaleLanes == 0) store_quad<float>(fixed_.scales, token, scales);
-      fixed_.scales_ready.arrive();
+  BOLIDE_DEVICE StagedTile<T> in_stages(Work work, int group, const float* scales) const {
+    return {stages_ + group * tokens() * kTile * sizeof(float),
+            stages_float32(problem_, tiling_),
+            work.first_token,
+            min(work.first_token + tokens(), problem_.rows),
+            scales,
+            {tiling_.splits, is_paired() ? 0 : rank()}};
+  }
+
+  // Only residuals and rotations have loads to overlap, and a plain epilogue's code is long.
+  template <int kTeam, int kMostAtOnce, class Wait>
+  BOLIDE_DEVICE void finish(int tile, const StagedTile<T>& staged, Wait wait) const {
+    with_epilogue(problem_.epilogue, [&](auto kind) BOLIDE_INLINE {
+      constexpr Epilogue kKind = decltype(kind)::kKind;
+      constexpr int kUseful = kKind == Epilogue::plain ? 1 : kKind == Epilogue::gate ? 2 : 4;
+      finish_tile < T, kKind, kTeam, kUseful<kMostAtOnce ? kUseful : kMostAtOnce>(problem_, tile, staged, wait);
     });
   }
 
-  // Registers cannot be indexed at run time, hence the search for the chunk.
-  template <class Finish>
-  BOLIDE_DEVICE static void stage_chunk(const float (&sums)[kTokens / 2], int chunk, float* staged) {
-    const unsigned thread = this_thread();
-    const int lane = thread % 32, row = thread / 32 % 4 * kStripRows + lane / 4;
-#pragma unroll
-    for (int candidate = 0; candidate < kTokens / kChunk; ++candidate) {
-      if (candidate != chunk) continue;
-#pragma unroll
-      for (int i = 0; i < kChunk / 2; ++i) {
-        staged[Finish::staged_at(lane % 4 * 2, row + i % 4 / 2 * 8) + (i / 4 * 8 + i % 2) * kTile] =
-            sums[candidate * kChunk / 2 + i];
+  BOLIDE_DEVICE void assist() {
+    const int thread = threadIdx.x - (kThreads - kSpareThreads);
+    // The epilogue's constants would otherwise come from far away, just when nothing can hide it.
+    for (int feature = (blockIdx.x * kSpareThreads + thread) * 8; problem_.next_gain && feature < problem_.features;
+         feature += gridDim.x * kSpareThreads * 8)
+      prefetch(problem_.next_gain + feature);
+    if (!problem_.addend) wait_for_inputs();
+    int turn = 0, parity = 0, scaled_token = -1, other_scaled_token = -1;
+    for_each_work([&](Work work) BOLIDE_INLINE {
+      float* scales = fixed_.scales[turn];
+      if (scaled_token != work.first_token) find_scales<kSpareThreads>(problem_, work.first_token, tokens(), scales);
+      scaled_token = other_scaled_token;
+      other_scaled_token = work.first_token;
+      turn ^= 1;
+#pragma unroll 1
+      for (int part = 0; part < parts(); ++part, parity ^= 1) {
+        fixed_.vacant.arrive();
+        if (work.is_last) return kShape.overlaps() ? prefetch_residual(work) : void();
+        fixed_.staged.wait(parity);
+        if constexpr (kShape.overlaps()) {
+          const int group = uniform_warp() % 2;
+          const StagedTile<T> staged = handed_over(work, group, part, scales);
+          wait_for_inputs();
+          if (staged.first_token < staged.end_token)
+            finish<32, is_decoded(Decoder::kEncoding) ? 2 : 4>(work.first_tile + group, staged, [] {});
+        }
       }
+    });
+  }
+
+  // Slowly, or the main loop's loads would queue behind it.
+  BOLIDE_DEVICE void prefetch_residual(Work work) const {
+    const unsigned thread = this_thread() % kSpareThreads;
+    const int feature = (work.first_tile + thread % 2) * kTile, end = min(work.first_token + tokens(), problem_.rows);
+    if (!problem_.residual || feature >= problem_.features) return;
+    for (int token = work.first_token + thread / 2; token < end; token += kSpareThreads / 2) {
+      __nanosleep((slab_bound(1) - slab_bound(0)) * 48);
+      prefetch(static_cast<const T*>(problem_.residual) + std::int64_t{token} * problem_.features + feature);
     }
   }
 
   BOLIDE_DEVICE void consume(int group) {
-    int scales_parity = 0;
-    for_each_work([&](Work work) {
-      float sums[kTokens / 2];
-      product_.accumulate(sums, (work.first_tile + group) * kStripsPerTile, slab_bound(1) - slab_bound(0));
-      wait_for_inputs();
-      if (has_scales()) fixed_.scales_ready.wait(scales_parity);
-      with_epilogue(problem_.epilogue, [&](auto kind) {
-        using Finish = TileEpilogue<T, decltype(kind)::kKind, kChunk>;
-        Finish epilogue(problem_, work.first_tile + group, {tiling_.splits, rank()}, fixed_.staged[group]);
-        const int end_token = min(work.first_token + kTokens, problem_.rows);
-#pragma unroll 1
-        for (int chunk = 0, token = work.first_token; token < end_token; ++chunk, token += kChunk) {
-          epilogue.fetch(problem_, token, end_token);
-          epilogue.finish_chunk(problem_, token, end_token, has_scales() ? fixed_.scales + chunk * kChunk : nullptr,
-                                [&](float* staged) { stage_chunk<Finish>(sums, chunk, staged); });
-        }
-      });
-      if (has_scales()) fixed_.scales_used.arrive();
-      scales_parity ^= 1;
-    });
-    // The other block may still be releasing this one's stages.
-    if (is_paired()) meet_cluster();
-  }
+    int turn = 0, parity = 0;
+    const auto wait_until_vacant = [&] {
+      fixed_.vacant.wait(parity);
+      parity ^= 1;
+    };
+    for_each_work([&](Work work) BOLIDE_INLINE {
+      const int tile = work.first_tile + group;
+      const float* scales = fixed_.scales[turn];
+      turn ^= 1;
+      WideSums<T, kTokens, !is_decoded(Decoder::kEncoding)> sums(problem_, tile,
+                                                                 /*adds_bias=*/is_paired() || rank() == 0);
+      product_.accumulate(sums.values, slab_bound(1) - slab_bound(0));
+      wait_until_vacant();
+      sums.scale(problem_, scales);
 
-  static constexpr int kScaleLanes = kTokens > 128 ? 1 : 4 * kScaleThreads / kTokens;
+      const bool hands_over = kShape.overlaps() && !work.is_last;
+      if (!hands_over) {
+        if (!work.is_last) fixed_.staged.arrive();
+        // Nobody still reads the stages, or the sums that were staged before.
+        sync_first_threads<kGroups * 128>();
+      }
+      StagedTile<T> staged;
+#pragma unroll 1
+      for (int part = 0; part < (hands_over ? parts() : 1); ++part) {
+        if (part > 0) wait_until_vacant();
+        staged = work.is_last ? in_stages(work, group, scales) : handed_over(work, group, part, scales);
+        sums.stage(staged, work.first_token);
+        if (hands_over) fixed_.staged.arrive();
+      }
+      if (hands_over) return;
+      wait_for_inputs();
+      finish<128, kShape.is_small() ? (kTokens > 16 ? 2 : 1) : 4>(
+          tile, staged, [&] { tiling_.splits > 1 ? sync_cluster() : sync_warpgroup(); });
+    });
+    // The other blocks may still be reading this one's sums, or releasing its stages.
+    if (is_paired() || tiling_.splits > 1) meet_cluster();
+  }
 
   const WideLinearParameters& parameters_;
   const LinearProblem& problem_;
   const LinearTiling& tiling_;
   Fixed& fixed_;
+  char* const stages_;
   WideProduct<T, Decoder, kTokens, kGroups> product_;
 };
 
@@ -263,8 +290,7 @@ void launch_wide_linear_of(Queue& queue, const WideLinearParameters& parameters)
       queue.launch(wide_linear<Linear>,
                    {.blocks = tiling.blocks,
                     .threads = Linear::kThreads,
-                    .shared_bytes =
-                        kShape.fixed_bytes() + stages.x * kShape.x_stage_bytes() + stages.weights * stages.weight_bytes,
+                    .shared_bytes = kShape.fixed_bytes() + stages.ring_bytes() + kShape.groups * stages.staged_bytes,
                     .cluster = tiling.paired ? 2 : tiling.splits},
                    parameters);
     }

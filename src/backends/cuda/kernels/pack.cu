@@ -118,16 +118,18 @@ BOLIDE_DEVICE int write_header(const PackProblem& problem, const Slab& slab, int
   const auto* source = static_cast<const std::uint16_t*>(problem.source) +
                        std::int64_t{slab.first_row + row} * problem.columns + slab.first_column;
   const auto exponent = [&](int column) { return source[column] >> 7 & 0xff; };
-  int base = 0, exceptions = 0;
+  int base = 0;
+  bool overflows = false;
   for (int column = 0; column < columns; ++column) base = max(base, exponent(column) - (kTwelveBitWindow - 1));
   std::uint32_t header = base;
-  for (int column = 0; column < columns && exceptions <= 2; ++column) {
+  for (int column = 0; column < columns && !overflows; ++column) {
     const int below = base - exponent(column);
     if (below <= 0) continue;
-    header |= TwelveBits::exception(exceptions % 2, column, below == base ? TwelveBits::kToZero : below);
-    exceptions += below == base || below < TwelveBits::kToZero ? 1 : 3;
+    overflows =
+        (header & TwelveBits::exception_mask(column / kTile)) || (below != base && below >= TwelveBits::kToZero);
+    header |= TwelveBits::exception(column, below == base ? TwelveBits::kToZero : below);
   }
-  if (exceptions > 2) {
+  if (overflows) {
     const std::uint32_t index = atomicAdd(problem.overflow.count, 1);
     header = TwelveBits::overflow_header(index);
     for (int column = 0; index < problem.overflow.capacity && column < kSlabColumns; ++column) {

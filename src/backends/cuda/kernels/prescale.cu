@@ -23,8 +23,8 @@ __global__ void prescale(const PrescaleProblem problem) {
   const float of_strip = sum_lanes<1, kStripRows / 4>(dot(x, x)), of_tile = sum_lanes<kStripRows / 4, kLanes>(of_strip);
   if (!exists) return;
   store_quad<T>(problem.scaled, element, x * gain);
-  const Squares layout{problem.rows, problem.width};
-  if (layout.starts_part(column)) problem.squares[layout.at(row, column)] = layout.are_per_strip() ? of_strip : of_tile;
+  const Squares layout{problem.rows, problem.width, problem.is_narrow};
+  if (layout.starts_part(column)) problem.squares[layout.at(row, column)] = layout.are_per_strip ? of_strip : of_tile;
 }
 
 }  // namespace

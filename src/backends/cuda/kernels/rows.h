@@ -82,6 +82,7 @@ struct PermuteProblem {
 struct PrescaleProblem {
   DType dtype;
   int rows;
+  bool is_narrow;  // See Squares.
   int width;
   const void* x;
   const float* gain;

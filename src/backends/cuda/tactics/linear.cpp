@@ -61,8 +61,11 @@ class LinearKernel : public Kernel {
 
  protected:
   LinearProblem problem_of(const Call& call) const {
+    const Rounding rounding = op_.rounding.value_or(Rounding{.scale = 1});
     return {.dtype = dtype_,
             .rows = rows_of(input_, call),
+            .readable_rows = static_cast<int>(input_.shape.front().at(call.limits.sizes())),
+            .is_narrow = is_narrow_step(rows_of(input_, call), call.limits.deterministic),
             .features = features_,
             .depth = width_of(input_),
             .pairing = pairing_,
@@ -75,10 +78,15 @@ class LinearKernel : public Kernel {
             .epsilon = op_.epsilon,
             .gain_factor = op_.gain_factor,
             .bias = call.input<float>(Linear::bias),
+            .addend = call.input(Linear::addend),
             .epilogue = epilogue_,
             .y = call.output(Linear::y),
             .activation = op_.activation,
             .float32_result = op_.result == DType::f32,
+            .y_code = rounding.code,
+            .y_scale = rounding.scale,
+            .to_y_codes = 1 / rounding.scale,
+            .y_scales = op_.rounding ? call.output<float>(Linear::y_scales) : nullptr,
             .residual = call.input(Linear::residual),
             .next_gain = call.input<float>(Linear::next_gain),
             .next_scaled = call.output(Linear::next_scaled),
@@ -105,8 +113,9 @@ class TensorCoreLinearKernel final : public LinearKernel {
   void launch(const Call& call) const override {
     Queue& queue = device_of(call).queue();
     const LinearProblem problem = problem_of(call);
-    if (problem.rows <= kMostNarrowRows) return launch_narrow_linear(queue, problem);
-    launch_wide_linear(queue, wide_parameters(problem, choose_tiling(problem, queue.multiprocessors())));
+    if (problem.is_narrow) return launch_narrow_linear(queue, problem);
+    launch_wide_linear(
+        queue, wide_parameters(problem, choose_tiling(problem, queue.multiprocessors(), call.limits.deterministic)));
   }
 };
 
@@ -114,7 +123,9 @@ class PlainLinearKernel final : public LinearKernel {
  public:
   using LinearKernel::LinearKernel;
 
-  void launch(const Call& call) const override { launch_plain_linear(device_of(call).queue(), problem_of(call)); }
+  void launch(const Call& call) const override {
+    launch_plain_linear(device_of(call).queue(), problem_of(call), call.limits.deterministic);
+  }
 };
 
 }  // namespace

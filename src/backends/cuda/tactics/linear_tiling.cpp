@@ -3,7 +3,7 @@
 #include <cudaTypedefs.h>
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 
 #include "backends/cuda/check.h"
 
@@ -12,43 +12,85 @@ namespace {
 
 std::int64_t pieces_of_work(const LinearProblem& problem, const LinearTiling& tiling) {
   return std::int64_t{round_up(divide_up(problem.tiles(), tiling.shape.groups), tiling.paired ? 2 : 1)} *
-         divide_up(problem.rows, tiling.shape.tokens) * tiling.splits;
+         divide_up(problem.rows, tiling.tokens) * tiling.splits;
 }
 
-// In clocks of a multiprocessor. Twelve-bit weights count as unencoded, so that both split the depth alike and give the
-// same bits.
+// Near the largest of the times, and above it where they are alike.
+double soft_maximum(double a, double b, double c) {
+  return std::pow(std::pow(a, 6) + std::pow(b, 6) + std::pow(c, 6), 1.0 / 6);
+}
+
+// In microseconds on an H100. The constants are a least-squares fit to the output of bench/linear_tilings.cpp.
 double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) {
-  constexpr double kBytesPerClockOfMemory = 1750, kBytesPerClockOfL2 = 3600, kBytesPerClockOfOne = 45,
-                   kClocksToDecode = 450;
-  const bool scaled = is_scaled(problem.layout.encoding);
-  const double tile_bytes =
-      kStripsPerTile * (scaled ? problem.layout.slab_bytes : blocks_in_slab(Encoding::none) * kBlockBytes);
   const LinearShape& shape = tiling.shape;
-  const int tokens = std::min(shape.tokens, problem.rows);
-  const auto rounds = static_cast<double>(divide_up(pieces_of_work(problem, tiling), tiling.blocks));
-  const double slab_bytes = shape.groups * tile_bytes + tokens * kSlabColumns * (tiling.paired ? 1 : 2);
-  const double multiply =
-      shape.groups * std::max({4.0 * shape.tokens, 128.0 + 2 * shape.tokens, scaled ? kClocksToDecode : 0});
-  const double slab =
-      std::max({multiply, slab_bytes / kBytesPerClockOfOne, slab_bytes * tiling.blocks / kBytesPerClockOfL2});
-  const double epilogue = divide_up(tokens, shape.chunk()) * (400 + 30 * shape.chunk() + (tiling.splits > 1 ? 600 : 0));
-  const double busy = rounds * (divide_up(problem.layout.slabs, tiling.splits) * slab + epilogue);
-  const double memory = problem.tiles() * tile_bytes * problem.layout.slabs / kBytesPerClockOfMemory + epilogue;
-  return std::max(busy, memory) + 0.35 * std::min(busy, memory) + (shape.is_small() ? 0 : 3000);
+  const bool decodes = is_decoded(problem.layout.encoding);
+  const double tokens = tiling.tokens, groups = shape.groups;
+  const double tile_bytes = kStripsPerTile * problem.layout.slab_bytes, x_bytes = tokens * kSlabColumns * 2;
+  const auto pieces = static_cast<double>(pieces_of_work(problem, tiling));
+  const double rounds = std::ceil(pieces / tiling.blocks), slabs = divide_up(problem.layout.slabs, tiling.splits);
+
+  const double multiplying = groups * (0.00205 * tokens + (decodes ? 0.0904 : 0));
+  const double latency = decodes ? 0.266 + 0.00193 * tokens + 0.0794 * (groups - 1) : 0.224;
+  const double slab = soft_maximum(multiplying, latency, 7.89e-6 * (groups * tile_bytes + x_bytes));
+  const double of_a_block = rounds * slabs * slab + (rounds - 1) * (shape.overlaps() ? 7.08 : 0.0333 * tokens);
+  const double of_memory = 3.38e-7 * problem.tiles() * tile_bytes * problem.layout.slabs;
+  // The card slows its clocks as products and traffic draw power.
+  const double of_power =
+      pieces * slabs *
+      (groups * (8.09e-6 * tokens + 1.67e-7 * tile_bytes) + (tiling.paired ? 0.7e-8 : 2.41e-8) * x_bytes);
+
+  const double starting = (shape.is_small() ? 0 : 0.683) + (tiling.paired ? 0.903 : 0);
+  const double finishing = 0.00885 * std::min(tiling.tokens, problem.rows) * groups / tiling.splits +
+                           (tiling.splits > 1 ? 0.0224 * tokens : 0);
+  return starting + soft_maximum(of_a_block, of_memory, of_power) + finishing;
 }
 
-LinearStages stages_of(const WeightLayout& layout, const LinearShape& shape) {
+LinearStages stages_of(const LinearProblem& problem, const LinearTiling& tiling) {
   // More requests would only queue in the memory system, where they make the multiprocessors' shares uneven.
   constexpr int kBytesInFlight = 48 << 10;
-  const int weight_tiles = is_decoded(layout.encoding) ? 2 : shape.x_tiles();
-  LinearStages stages{.weight_bytes = shape.groups * kStripsPerTile * layout.slab_bytes / 2 * weight_tiles};
-  const int tiles =
-      shape.bytes_for_stages() / (stages.weight_bytes / weight_tiles + shape.x_stage_bytes() / shape.x_tiles());
-  stages.weights = std::clamp(tiles / weight_tiles, 2, LinearStages::kMost);
-  stages.x = std::min(LinearStages::kMost,
-                      (shape.bytes_for_stages() - stages.weights * stages.weight_bytes) / shape.x_stage_bytes());
+  const LinearShape& shape = tiling.shape;
+  const int weight_tiles = is_decoded(problem.layout.encoding) ? 2 : shape.x_tiles();
+  const int staged_size = pieces_of_work(problem, tiling) <= tiling.blocks ? 0
+                          : problem.float32_result && !shape.overlaps()    ? 4
+                                                                           : 2;
+  LinearStages stages{.x_bytes = shape.x_tiles() * tiling.tokens * kTile * 2,
+                      .weight_bytes = shape.groups * kStripsPerTile * problem.layout.slab_bytes / 2 * weight_tiles,
+                      .staged_bytes = tiling.tokens * kTile * staged_size};
+  const int bytes = shape.most_shared_bytes() - shape.fixed_bytes() - shape.groups * stages.staged_bytes;
+  const int tiles = bytes / (stages.weight_bytes / weight_tiles + stages.x_bytes / shape.x_tiles());
+  stages.x = std::clamp(tiles / shape.x_tiles(), 2, LinearStages::kMost);
+  stages.weights = std::clamp((bytes - stages.x * stages.x_bytes) / stages.weight_bytes, 2, LinearStages::kMost);
+  stages.x = std::min(LinearStages::kMost, (bytes - stages.weights * stages.weight_bytes) / stages.x_bytes);
   stages.weights_in_flight = shape.x_tiles() > 1 ? divide_up(kBytesInFlight, stages.weight_bytes) : stages.weights;
   return stages;
+}
+
+// As many tiles of tokens as stay in L2, but enough for blocks that run together to share both operands.
+int band_of(const LinearProblem& problem, int tokens) {
+  constexpr int kBandBytes = 12 << 20, kFewest = 8;
+  const int tiles = divide_up(problem.rows, tokens),
+            most = std::max(kFewest, kBandBytes / tokens / 2 / problem.x_width());
+  return divide_up(tiles, divide_up(tiles, most));
+}
+
+// Adds the ways to spread pieces of the tiling's size over blocks.
+void add_tilings(std::vector<LinearTiling>& tilings, const LinearProblem& problem, LinearTiling tiling,
+                 int multiprocessors) {
+  tiling.band = band_of(problem, tiling.tokens);
+  for (int width = 1; width <= tiling.shape.groups; ++width) {
+    tiling.paired = width == 2;
+    // No more blocks than it takes to finish in the fewest rounds, so that all of them finish together.
+    const std::int64_t pieces = pieces_of_work(problem, tiling) / width;
+    tiling.blocks = static_cast<int>(divide_up(pieces, divide_up(pieces, multiprocessors / width))) * width;
+    tilings.push_back(tiling);
+  }
+  tiling.paired = false;
+  for (tiling.splits = 2; tiling.splits <= 4 && tiling.splits <= problem.layout.slabs; tiling.splits *= 2) {
+    // A cluster lies within one group of multiprocessors, and clusters of four leave some of each group over.
+    if (pieces_of_work(problem, tiling) > (tiling.splits == 2 ? multiprocessors : multiprocessors * 9 / 10)) break;
+    tiling.blocks = static_cast<int>(pieces_of_work(problem, tiling));
+    tilings.push_back(tiling);
+  }
 }
 
 // Of a dense array. Dimensions are innermost first.
@@ -80,33 +122,32 @@ CUtensorMap tensor_map(const void* data, int element_bytes, std::vector<int> siz
 std::vector<LinearTiling> possible_tilings(const LinearProblem& problem, int multiprocessors) {
   std::vector<LinearTiling> tilings;
   for (const LinearShape& shape : kLinearShapes) {
-    const bool too_wide = shape.tokens > 32 && shape.tokens >= 2 * problem.rows,
-               too_narrow = shape.tokens < std::min(32, problem.rows);
-    if (too_wide || too_narrow || !shape.exists_for(problem.layout.encoding)) continue;
-    LinearTiling tiling{shape};
-    for (const int width : {1, 2}) {
-      if (width > shape.groups) continue;
-      tiling.paired = width == 2;
-      // No more blocks than it takes to finish in the fewest rounds, so that all of them finish together.
-      const std::int64_t pieces = pieces_of_work(problem, tiling) / width;
-      tiling.blocks = static_cast<int>(divide_up(pieces, divide_up(pieces, multiprocessors / width))) * width;
-      tilings.push_back(tiling);
-    }
-    tiling.paired = false;
-    for (tiling.splits = 2; tiling.splits <= 4 && tiling.splits <= problem.layout.slabs; tiling.splits *= 2) {
-      // A cluster lies within one group of multiprocessors, and clusters of four leave some of each group over.
-      const int usable = tiling.splits == 2 || shape.is_small() ? multiprocessors : multiprocessors * 9 / 10;
-      if (pieces_of_work(problem, tiling) > usable) break;
-      tiling.blocks = static_cast<int>(pieces_of_work(problem, tiling));
-      tilings.push_back(tiling);
+    if (!shape.exists_for(problem.layout.encoding) || shape.tokens < std::min(32, problem.rows)) continue;
+    const int fewest = shape.fewest_tokens(problem.layout.encoding);
+    for (int tokens = fewest; tokens <= shape.tokens; tokens += LinearShape::kTokenStep) {
+      const bool too_wide = tokens > 32 && tokens >= 2 * problem.rows;
+      const bool fewer_do = tokens > fewest && divide_up(problem.rows, tokens - LinearShape::kTokenStep) ==
+                                                   divide_up(problem.rows, tokens);
+      if (!too_wide && !fewer_do) add_tilings(tilings, problem, {shape, tokens}, multiprocessors);
     }
   }
   return tilings;
 }
 
-LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors) {
-  return std::ranges::min(possible_tilings(problem, multiprocessors), {},
-                          [&](const LinearTiling& tiling) { return estimated_time(problem, tiling); });
+LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors, bool deterministic) {
+  std::vector<LinearTiling> tilings = possible_tilings(problem, multiprocessors);
+  const auto keep_splits = [&](int splits) {
+    std::erase_if(tilings, [&](const LinearTiling& tiling) { return tiling.splits != splits; });
+  };
+  if (deterministic) {
+    keep_splits(1);
+  } else if (problem.layout.encoding == Encoding::twelve_bits) {
+    // Packing changes no bits, so the depth is split as it would be without.
+    LinearProblem unpacked = problem;
+    unpacked.layout = {Encoding::none, problem.layout.slabs, blocks_in_slab(Encoding::none) * kBlockBytes};
+    keep_splits(choose_tiling(unpacked, multiprocessors, deterministic).splits);
+  }
+  return std::ranges::min(tilings, {}, [&](const LinearTiling& tiling) { return estimated_time(problem, tiling); });
 }
 
 WideLinearParameters wide_parameters(const LinearProblem& problem, const LinearTiling& tiling) {
@@ -116,9 +157,9 @@ WideLinearParameters wide_parameters(const LinearProblem& problem, const LinearT
   return {tensor_map(problem.weight, 8, {words, 2 * layout.slabs, problem.strips()},
                      {words, is_decoded(layout.encoding) ? 2 : 1, shape.groups * kStripsPerTile},
                      CU_TENSOR_MAP_SWIZZLE_NONE),
-          tensor_map(problem.x, 2, {problem.x_width(), problem.rows},
-                     {kTile, tiling.paired ? shape.tokens / 2 : shape.tokens}, CU_TENSOR_MAP_SWIZZLE_128B),
-          problem, tiling, stages_of(layout, shape)};
+          tensor_map(problem.x, 2, {problem.x_width(), problem.readable_rows},
+                     {kTile, tiling.paired ? tiling.tokens / 2 : tiling.tokens}, CU_TENSOR_MAP_SWIZZLE_128B),
+          problem, tiling, stages_of(problem, tiling)};
 }
 
 }  // namespace bolide::cuda

@@ -10,7 +10,8 @@ namespace bolide::cuda {
 // Every tiling that can run the problem and is not plainly wasteful.
 std::vector<LinearTiling> possible_tilings(const LinearProblem& problem, int multiprocessors);
 
-LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors);
+// Tilings that do not split the depth all give the same bits.
+LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors, bool deterministic);
 
 WideLinearParameters wide_parameters(const LinearProblem& problem, const LinearTiling& tiling);
 

@@ -104,6 +104,7 @@ KernelPtr make_prescale(const Graph& graph, const Node& node) {
   return kernel_of([type](const Call& call) {
     return PrescaleProblem{type.dtype,
                            rows_of(type, call),
+                           is_narrow_step(rows_of(type, call), call.limits.deterministic),
                            width_of(type),
                            call.input(Prescale::x),
                            call.input<float>(Prescale::gain),

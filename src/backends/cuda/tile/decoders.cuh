@@ -5,9 +5,10 @@
 // wgmma expects of them.
 //
 //   chunk(u, i)                       which of the slab's 16 chunks is the unit's i-th
+//   first_tile_in(block)              the first of the slab's two tiles that needs the block
 //   Side, load_side(...)              what a unit needs besides its blocks
 //   decode(words, side, half, i)      two neighbouring weights of row g + 8 * half, as T
-//   correct(pairs, side, ...)         puts right the few that decode() cannot give
+//   correct(pairs, side, tile, ...)   puts right the few in one of the slab's tiles that decode() cannot give
 //   encode(words, half, i, odd, x)    the reverse of decode(), for one weight
 #pragma once
 
@@ -58,11 +59,12 @@ struct NeighbouringChunks {
   BOLIDE_DEVICE static constexpr int chunk(int u, int i) { return 4 * u + (i ^ u / 2); }
   BOLIDE_DEVICE static constexpr int unit_of(int chunk) { return chunk / 4; }
   BOLIDE_DEVICE static constexpr int index_of(int chunk) { return chunk % 4 ^ chunk / 8; }
+  BOLIDE_DEVICE static constexpr int first_tile_in(int) { return 0; }
 };
 
 struct NoExceptions {
   template <class Pairs, class Side, class Column>
-  BOLIDE_DEVICE static void correct(Pairs&, const Side&, Column, const std::uint8_t*) {}
+  BOLIDE_DEVICE static void correct(Pairs&, const Side&, int, Column, const std::uint8_t*) {}
 };
 
 template <Encoding kKind>
@@ -151,22 +153,26 @@ struct Scaled : NeighbouringChunks, NoExceptions {
 // Lossless bfloat16 (see core/twelve_bits.h). A weight is kept as it is, but with its exponent less a base, which frees
 // four bits. Three of a row's pairs have a word each, and the fourth lies in their free bits.
 //
-// Each row of a slab has a header: the base in the low byte, then two exceptions of 12 bits. An exception is a column
-// and how far below the base its exponent lies, with kToZero for an exponent of zero. If two do not do, the base is 0
-// and the rest is one more than an index into the OverflowRows.
+// Each row of a slab has a header: the base in the low byte, kOverflows, then an exception of 11 bits for each tile.
+// That is a column and how far below the base its exponent lies, with kToZero for an exponent of zero. If those do not
+// do, the base is 0 and an index into the OverflowRows takes their place.
 struct TwelveBits : InterleavedChunks {
   static constexpr Encoding kEncoding = Encoding::twelve_bits;
   static constexpr int kBlocks = blocks_in_slab(kEncoding);
-  static constexpr std::uint32_t kToZero = 31;
+  static constexpr std::uint32_t kToZero = 31, kOverflows = 0x100;
 
   struct Side {
     std::uint32_t headers[2];
   };
 
-  BOLIDE_DEVICE static constexpr std::uint32_t exception(int slot, int column, int below) {
-    return (column | below << 7) << (8 + 12 * slot);
+  BOLIDE_DEVICE static constexpr int first_tile_in(int block) { return block % 3 / 2; }
+
+  BOLIDE_DEVICE static constexpr int exception_shift(int tile) { return 9 + 11 * tile; }
+  BOLIDE_DEVICE static constexpr std::uint32_t exception_mask(int tile) { return 0x7ffU << exception_shift(tile); }
+  BOLIDE_DEVICE static constexpr std::uint32_t exception(int column, int below) {
+    return (column % kTile | below << 6) << exception_shift(column / kTile);
   }
-  BOLIDE_DEVICE static constexpr std::uint32_t overflow_header(std::uint32_t index) { return (index + 1) << 8; }
+  BOLIDE_DEVICE static constexpr std::uint32_t overflow_header(std::uint32_t index) { return index << 9 | kOverflows; }
 
   template <class Entry>
   BOLIDE_DEVICE static void load_side(Side& side, const WeightLayout&, Entry entry) {
@@ -182,31 +188,37 @@ struct TwelveBits : InterleavedChunks {
 
   // pairs[j / 2][j % 2 * 2 + half] begins at the slab's column(j), as in an operand of the tensor cores.
   template <int kCount, class Column>
-  BOLIDE_DEVICE static void correct(std::uint32_t (&pairs)[kCount][4], const Side& side, Column column,
+  BOLIDE_DEVICE static void correct(std::uint32_t (&pairs)[kCount][4], const Side& side, int tile, Column column,
                                     const std::uint8_t* overflow) {
-    if ((side.headers[0] | side.headers[1]) <= 0xff) [[likely]]
+    const std::uint32_t either = side.headers[0] | side.headers[1];
+    if ((either & (kOverflows | exception_mask(tile))) == 0) [[likely]]
+      return;
+    const auto for_each_pair = [&](int half, auto visit) {
+#pragma unroll
+      for (int j = 0; j < 2 * kCount; ++j) visit(pairs[j / 2][j % 2 * 2 + half], column(j));
+    };
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const std::uint32_t header = side.headers[half], exception = header >> exception_shift(tile);
+      const std::uint32_t below = exception >> 6 & 0x1f, amount = (below == kToZero ? header & 0xff : below)
+                                                                  << (7 + exception % 2 * 16);
+      const int distance = header & kOverflows ? -1 : tile * kTile + static_cast<int>(exception & 0x3e) - column(0);
+      for_each_pair(half, [&](std::uint32_t& pair, int first) {
+        asm("{.reg .pred p; setp.eq.s32 p, %1, %2; @p sub.u32 %0, %0, %3;}"
+            : "+r"(pair)
+            : "r"(distance), "r"(first - column(0)), "r"(amount));
+      });
+    }
+    if ((either & kOverflows) == 0) [[likely]]
       return;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::uint32_t base = side.headers[half] & 0xff;
-      const auto for_each_pair = [&](auto visit) {
-#pragma unroll
-        for (int j = 0; j < 2 * kCount; ++j) visit(pairs[j / 2][j % 2 * 2 + half], column(j));
-      };
-#pragma unroll 1
-      for (std::uint32_t rest = side.headers[half] >> 8; rest != 0; rest >>= 12) {
-        if (base == 0) [[unlikely]] {
-          const std::uint8_t* exponents = overflow + (rest - 1) * kSlabColumns;
-          for_each_pair([&](std::uint32_t& pair, int first) {
-            const std::uint32_t two = *reinterpret_cast<const std::uint16_t*>(exponents + first);
-            pair = masked_or(pair, 0x807f * kBothHalves, __byte_perm(two, 0, 0x4140) << 7);
-          });
-          break;
-        }
-        const std::uint32_t below = rest >> 7 & 0x1f, amount = (below == kToZero ? base : below) << (7 + rest % 2 * 16);
-        const int distance = static_cast<int>(rest & 0x7e) - column(0);
-        for_each_pair([&](std::uint32_t& pair, int first) { pair -= first - column(0) == distance ? amount : 0; });
-      }
+      if ((side.headers[half] & kOverflows) == 0) continue;
+      const std::uint8_t* exponents = overflow + (side.headers[half] >> 9) * kSlabColumns;
+      for_each_pair(half, [&](std::uint32_t& pair, int first) {
+        const std::uint32_t two = *reinterpret_cast<const std::uint16_t*>(exponents + first);
+        pair = masked_or(pair, 0x807f * kBothHalves, __byte_perm(two, 0, 0x4140) << 7);
+      });
     }
   }
 

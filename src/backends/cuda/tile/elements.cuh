@@ -10,6 +10,8 @@
 #include "core/dtype.h"
 
 #define BOLIDE_DEVICE __device__ __forceinline__
+// For a long lambda, which would otherwise become a call.
+#define BOLIDE_INLINE __attribute__((always_inline))
 
 namespace bolide::cuda {
 

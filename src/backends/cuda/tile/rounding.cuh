@@ -40,8 +40,7 @@ BOLIDE_DEVICE float scale_for_largest(Code code, float largest) {
                            : Divisor(reach_of(Code::int8)).divide(largest);
 }
 
-BOLIDE_DEVICE std::uint32_t round_to_codes(Code code, float4 x, const Divisor& scale) {
-  x = {scale.divide(x.x), scale.divide(x.y), scale.divide(x.z), scale.divide(x.w)};
+BOLIDE_DEVICE std::uint32_t nearest_codes(Code code, float4 x) {
   std::uint32_t codes;
   if (code == Code::fp8) {
     asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; "
@@ -54,6 +53,10 @@ BOLIDE_DEVICE std::uint32_t round_to_codes(Code code, float4 x, const Divisor& s
         : "r"(__float2int_rn(x.x)), "r"(__float2int_rn(x.y)), "r"(__float2int_rn(x.z)), "r"(__float2int_rn(x.w)));
   }
   return codes;
+}
+
+BOLIDE_DEVICE std::uint32_t round_to_codes(Code code, float4 x, const Divisor& scale) {
+  return nearest_codes(code, {scale.divide(x.x), scale.divide(x.y), scale.divide(x.z), scale.divide(x.w)});
 }
 
 // The values of a word's codes as two pairs of float16, which holds them all exactly.

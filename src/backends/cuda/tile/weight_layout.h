@@ -84,7 +84,7 @@ struct WeightLayout {
 
 // Where rows of 12-bit slabs keep their exponents when too many lie outside their window.
 struct OverflowRows {
-  static constexpr int kMost = (1 << 24) - 1;
+  static constexpr int kMost = 1 << 23;
 
   std::uint8_t* exponents;  // kSlabColumns for each.
   std::uint32_t capacity;
@@ -105,23 +105,24 @@ struct Pairing {
   int span = kStripRows;  // Whole strips. A span of one leaves the order as it is.
 };
 
-// The narrow linear kernel takes steps of up to this many rows.
+// The narrow linear kernel takes steps of up to this many rows, unless sums must keep their order.
 inline constexpr int kMostNarrowRows = 8;
+constexpr bool is_narrow_step(int rows, bool deterministic) { return rows <= kMostNarrowRows && !deterministic; }
 
 // Where Prescale's partial sums of squares lie. One covers the columns that a block of a linear kernel sees: a strip
 // in a narrow step, where they are ordered by row, and else a tile, where they are ordered by part.
 struct Squares {
-  BOLIDE_PORTABLE bool are_per_strip() const { return rows <= kMostNarrowRows; }
   BOLIDE_PORTABLE bool starts_part(int column) const {
-    return column % kStripRows == 0 && (are_per_strip() || column % kTile == 0);
+    return column % kStripRows == 0 && (are_per_strip || column % kTile == 0);
   }
   BOLIDE_PORTABLE int at(int row, int column) const {
-    return are_per_strip() ? row * divide_up(width, kStripRows) + column / kStripRows
-                           : column / kTile * round_up(rows, 4) + row;
+    return are_per_strip ? row * divide_up(width, kStripRows) + column / kStripRows
+                         : column / kTile * round_up(rows, 4) + row;
   }
 
   int rows;
   int width;
+  bool are_per_strip;
 };
 
 }  // namespace bolide::cuda

@@ -18,7 +18,9 @@ Capacity::Capacity(CapacityPolicy policy, const StateStore& store, int table_ent
 
 void Capacity::learn(const Sequence& ended) {
   if (ended.job.end_tokens.empty() || ended.generated() == 0) return;
-  recent_outputs_[ended_++ % recent_outputs_.size()] = ended.generated();
+  int& output = recent_outputs_[ended_++ % recent_outputs_.size()];
+  // One that was cut off at its limit shows only that outputs can be as long.
+  output = std::max(ended.generated(), ended.is_complete() ? output : 0);
 }
 
 int Capacity::final_tokens(const Sequence& sequence) const {

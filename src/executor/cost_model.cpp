@@ -13,8 +13,11 @@ namespace {
 constexpr double kFirstFactor = 1.5, kLeastFactor = 0.01;
 // As shares: the doubt about a factor at most, its drift in one step, and the noise in one measurement.
 constexpr double kDoubt = 0.5, kDrift = 0.01, kNoise = 0.1;
-// A step that was held up, as by recording a graph, counts as no more than this many times its prediction.
+// A step that was held up, as by recording a graph, counts as no more than this many times its prediction. After two
+// such steps in a row, it is the model that is wrong.
 constexpr double kMostSurprise = 2;
+
+double square(double value) { return value * value; }
 
 }  // namespace
 
@@ -50,7 +53,12 @@ CostOptions ideal_cost(const Program& program, const Ceilings& ceilings) {
 
 CostModel::CostModel(CostOptions options) : options_(std::move(options)) {
   factors_.fill(kFirstFactor);
-  for (int i = 0; i < kTerms; ++i) covariance_[i][i] = kDoubt * kDoubt * kFirstFactor * kFirstFactor;
+  doubt_all(kFirstFactor);
+}
+
+void CostModel::doubt_all(double typical_factor) {
+  covariance_ = {};
+  for (int i = 0; i < kTerms; ++i) covariance_[i][i] = square(kDoubt * std::max(typical_factor, factors_[i]));
 }
 
 Work CostModel::span(int position, int rows) const {
@@ -75,19 +83,23 @@ double CostModel::seconds(const Work& work) const {
 
 void CostModel::learn(const Work& work, double measured_seconds) {
   const double predicted = seconds(work);
-  if (predicted <= 0) return;
+  if (predicted <= 0 || measured_seconds <= 0) return;
   const Terms ideal = ideal_seconds(work);
+  const bool is_surprised = std::max(measured_seconds / predicted, predicted / measured_seconds) > kMostSurprise;
+  const bool is_wrong = std::exchange(was_surprised_, is_surprised) && is_surprised;
+  const double believed = is_wrong ? measured_seconds : std::min(measured_seconds, kMostSurprise * predicted);
+  const double typical_factor = believed / std::reduce(ideal.begin(), ideal.end());
+  if (is_wrong) doubt_all(typical_factor);
+
   Terms gains;
-  double variance = kNoise * kNoise * predicted * predicted;
+  double variance = square(kNoise * believed);
   for (int i = 0; i < kTerms; ++i) {
-    const double square = std::max(factors_[i] * factors_[i], 1.0);
-    if (covariance_[i][i] < kDoubt * kDoubt * square) covariance_[i][i] += kDrift * kDrift * square;
+    if (covariance_[i][i] < square(kDoubt * typical_factor)) covariance_[i][i] += square(kDrift * typical_factor);
     gains[i] = std::inner_product(ideal.begin(), ideal.end(), covariance_[i].begin(), 0.0);
     variance += ideal[i] * gains[i];
   }
-  const double error = std::min(measured_seconds, kMostSurprise * predicted) - predicted;
   for (int i = 0; i < kTerms; ++i) {
-    factors_[i] = std::max({factors_[i] + gains[i] * error / variance, factors_[i] / kMostSurprise, kLeastFactor});
+    factors_[i] = std::max(factors_[i] + gains[i] * (believed - predicted) / variance, kLeastFactor);
     for (int j = 0; j < kTerms; ++j) covariance_[i][j] -= gains[i] * gains[j] / variance;
   }
 }

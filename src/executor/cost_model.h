@@ -45,10 +45,12 @@ class CostModel {
   using Terms = std::array<double, kTerms>;
 
   Terms ideal_seconds(const Work& work) const;
+  void doubt_all(double typical_factor);
 
   CostOptions options_;
   Terms factors_;  // By which each term exceeds its ideal.
   std::array<Terms, kTerms> covariance_{};
+  bool was_surprised_ = false;
 };
 
 }  // namespace bolide

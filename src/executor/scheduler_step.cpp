@@ -9,6 +9,8 @@ namespace {
 
 // Waiting sequences that one step looks past, because another is computing their prefix.
 constexpr int kMostPassed = 256;
+// Sequences that one step admits or preempts for priority, since each of them takes a survey.
+constexpr int kMostDisplaced = 32;
 
 }  // namespace
 
@@ -74,7 +76,7 @@ void Scheduler::make_room_for_priority() {
       return other.rank.priority < first->rank.priority;
     });
   };
-  while (outranks_one()) {
+  for (int turn = 0; turn < kMostDisplaced && outranks_one(); ++turn) {
     const Position first = waiting_.front();
     std::int64_t rows_before = 0;
     for (Sequence& other : running_) {

@@ -67,6 +67,22 @@ TEST(PrefixCache, CanBeTurnedOff) {
   EXPECT_EQ(hit(store, counting(0, 16)), 0);
 }
 
+TEST(PrefixCache, HitsOnlyWhereTheWindowIsWhole) {
+  StateStore store({.groups = {{16}, {.pages = 4, .window = 6}}, .page_size = kPageSize});
+  const Tokens tokens = counting(0, 40);
+  {
+    PageTable table(store, "");
+    for (int pages = 1; pages <= 10; ++pages) {
+      table.grow_to(pages);
+      table.advance(std::span(tokens).first(pages * kPageSize));
+      EXPECT_EQ(store.pool(1).held(), std::min(pages, 2));
+    }
+  }
+  EXPECT_EQ(hit(store, tokens), 40);
+  EXPECT_EQ(hit(store, counting(0, 35)), 32);
+  EXPECT_EQ(hit(store, counting(0, 31)), 0) << "tokens 23 to 27 begin in a page that was evicted";
+}
+
 TEST(PagePool, EvictsTheTailOfTheLeastRecentlyUsedChain) {
   StateStore store({.groups = {{6}}, .page_size = kPageSize});
   compute(store, counting(0, 12));

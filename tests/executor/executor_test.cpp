@@ -256,6 +256,82 @@ TEST_P(ExecutorAtDepth, RefusesJobsOnlyWhileTheQueueIsFull) {
   run_checked(job_of({1}, 1));
 }
 
+TEST_P(ExecutorAtDepth, GivesAPriorityThePlaceOfTheLastInAFullQueue) {
+  on_step = [&](const Step&) {
+    if (rows.size() != 1) return;
+    while (recorder->executor.stats().waiting < 300) recorder->submit(job_of({1}, 1));
+    Job urgent = job_of({2}, 1);
+    urgent.priority = 1;
+    EXPECT_EQ(recorder->submit(std::move(urgent)), 301);
+  };
+  start({.limits = {.rows = 1, .outputs = 1, .spans = 1, .pages = 64}});
+  recorder->submit_together(distinct_jobs(2, 1, 50));
+  EXPECT_EQ(recorder->wait(301).reason, FinishReason::length);
+  EXPECT_EQ(recorder->wait(300).error.value().code(), ErrorCode::overloaded);
+  EXPECT_EQ(recorder->wait(299).reason, FinishReason::length);
+  EXPECT_EQ(recorder->wait(0).stats.preemptions, 1);
+}
+
+TEST_P(ExecutorAtDepth, ServesAContextOf128KTokens) {
+  constexpr int kContext = 1 << 17;
+  start({.limits = {.rows = 8192, .outputs = 8, .spans = 8, .pages = 2048},
+         .pages = 2048,
+         .page_size = 64,
+         .window = 100,
+         .window_pages = 131});
+  const std::vector<Token> prompt = counting(toy::kPoison + 1, kContext - 3);
+  run_checked(job_of(prompt, 3));
+  EXPECT_EQ(run_checked(job_of(prompt, 3)).cached_tokens, kContext - 64);
+}
+
+TEST_P(ExecutorAtDepth, BringsPrefixesAndPreemptedJobsBackFromTheHost) {
+  constexpr std::int64_t kHostBytes = 40'000;
+  toy::Model toy({.pages = 64, .window = 9, .window_pages = 32});
+  Recorder& host = recorder.emplace(toy.runner(), ExecutorOptions{.depth = GetParam(), .host_cache_bytes = kHostBytes});
+  run_checked(job_of({1}, 1));
+  EXPECT_EQ(host.executor.stats().host_cache_bytes, 0) << "nothing is about to be evicted";
+  // The memory comes from another thread.
+  for (int i = 0; host.executor.stats().host_cache_bytes < kHostBytes - 200; ++i)
+    run_checked(job_of(counting(10'000 + i, 250), 1));
+
+  for (int round = 0; round < 2; ++round) {
+    for (const int first : {2000, 3000, 4000}) {
+      const Record& record = run_checked(job_of(counting(first, 241), 3));
+      EXPECT_EQ(record.cached_tokens, round * 240);
+      EXPECT_EQ(record.stats.restored_tokens, round * 240);
+    }
+  }
+
+  const EngineStats before = host.executor.stats();
+  toy.on_step = [&, is_sent = false](const Step& step) mutable {
+    if (step.spans()[0].position < 200 || std::exchange(is_sent, true)) return;
+    Job urgent = job_of(counting(6000, 250), 1);
+    urgent.priority = 1;
+    host.submit(std::move(urgent));
+  };
+  const Record& preempted = run_checked(job_of(counting(5000, 10), 240));
+  EXPECT_EQ(preempted.stats.preemptions, 1);
+  EXPECT_GE(preempted.stats.restored_tokens, 196);
+  EXPECT_LT(host.executor.stats().rows - before.rows, 249 + 250 + 8);
+  EXPECT_LE(host.executor.stats().host_cache_bytes, kHostBytes);
+  recorder.reset();
+}
+
+TEST_P(ExecutorAtDepth, AccountsForEveryStepAndToken) {
+  start();
+  run_checked(job_of(counting(0, 40), 3));
+  const Record& record = run_checked(job_of(counting(0, 42), 2));
+  EXPECT_GT(record.stats.first_token_seconds, record.stats.queue_seconds);
+  EXPECT_GT(record.stats.queue_seconds, 0);
+  const EngineStats stats = recorder->executor.stats();
+  EXPECT_THAT((std::vector{stats.progress, stats.rows, stats.prompt_tokens, stats.cached_tokens, stats.output_tokens,
+                           stats.kv_tokens_cached}),
+              ElementsAre(7, 45, 82, 40, 5, 40));
+  std::vector<int> prompt_rows;
+  for (const StepStats& step : recorder->executor.recent_steps()) prompt_rows.push_back(step.prompt_rows);
+  EXPECT_THAT(prompt_rows, ElementsAre(16, 16, 8, 0, 0, 2, 0));
+}
+
 TEST_P(ExecutorAtDepth, RefusesJobsOnlyWhileTheirPromptsFillTheQueue) {
   start({}, /*max_prompt_tokens=*/100);
   expect_error([&] { recorder->submit_together(distinct_jobs(3, 50, 2)); }, ErrorCode::overloaded, {"100"});

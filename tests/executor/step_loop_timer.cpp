@@ -19,10 +19,11 @@ double thread_microseconds() {
   return static_cast<double>(time.tv_sec) * 1e6 + static_cast<double>(time.tv_nsec) / 1e3;
 }
 
-void measure(int streams, int requests, int prompt_length, int max_tokens) {
+void measure(int streams, int requests, int prompt_length, int max_tokens, int pages = 1 << 16) {
+  static constexpr Token kEndTokens[] = {1};
   constexpr std::size_t kSteps = 600, kRampSteps = 300;
   toy::Model model({.limits = {.rows = 8192, .outputs = streams, .spans = streams, .pages = 1 << 18},
-                    .pages = 1 << 16,
+                    .pages = pages,
                     .page_size = 64,
                     .computes = false});
   std::vector<double> times;
@@ -34,7 +35,10 @@ void measure(int streams, int requests, int prompt_length, int max_tokens) {
   Executor executor(model.runner(), {.depth = 2}, [](Report&&) {});
   executor.borrow_runner([&](Runner&) {
     for (int id = 0; id < requests; ++id) {
-      executor.submit({.id = RequestId(id), .prompt = std::vector<Token>(prompt_length, id), .max_tokens = max_tokens});
+      executor.submit({.id = RequestId(id),
+                       .prompt = std::vector<Token>(prompt_length, id),
+                       .max_tokens = max_tokens,
+                       .end_tokens = kEndTokens});
     }
   });
   done.get_future().wait();
@@ -55,4 +59,5 @@ int main() {
   bolide::measure(2000, 2000, 1000, 1000);
   bolide::measure(2000, 12'000, 128, 128);
   bolide::measure(2000, 50'000, 128, 128);
+  bolide::measure(2000, 50'000, 256, 256, /*pages=*/14'000);  // The cache is full before the slots are.
 }

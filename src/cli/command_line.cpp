@@ -95,6 +95,7 @@ void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& d
       ->check(at_least(0));
   command.add_option("--top-p", settings.sampling.top_p, "Sample among the likeliest tokens of this total probability");
   command.add_option("--seed", settings.sampling.seed, "Makes sampling repeatable");
+  command.add_option("--time-limit", settings.time_limit, "End the answer after this many seconds");
   command.add_option("--stop", settings.stop, "End the answer before this text; may be repeated")
       ->allow_extra_args(false);
   add_engine_options(command, talk.engine, Use::talk, false);

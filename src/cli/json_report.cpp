@@ -137,6 +137,12 @@ std::string bench_json(const BenchReport& report) {
     json["kv_cache_dtype"] = report.process->model.kv_cache_dtype;
     json["load_seconds"] = report.process->load_seconds;
     json["peak_resident_bytes"] = report.process->peak_resident_bytes;
+    const EngineStats& totals = report.process->totals;
+    json["totals"] = {{"steps", totals.progress},
+                      {"rows", totals.rows},
+                      {"step_seconds", totals.step_seconds},
+                      {"host_seconds", totals.host_seconds},
+                      {"preemptions", totals.preemptions}};
   }
   if (report.workload) json.update(json_of(*report.workload));
   for (const ReplayResult& result : report.replays) json["replays"].push_back(json_of(result));

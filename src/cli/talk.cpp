@@ -50,6 +50,7 @@ std::string stream_answer(Engine& engine, Request request, const std::function<b
     note(fmt::format("[cut off after {} tokens: {}]", answer.usage.output_tokens,
                      limited ? "raise --max-tokens for more" : "the model's context is full"));
   }
+  if (answer.finish == FinishReason::timed_out) note("[cut off: raise --time-limit for more]");
   return shown;
 }
 

@@ -66,7 +66,8 @@ int run_bench(const BenchOptions& options) {
   for (const StepMix& mix : mixes) show(step_text(report.steps.emplace_back(measure(*engine, mix))));
   if (report.process) {
     report.process->peak_resident_bytes = peak_resident_bytes();
-    show(memory_text(*report.process));
+    report.process->totals = engine->stats();
+    show(totals_text(report.process->totals) + memory_text(*report.process));
   }
   if (options.json) print(bench_json(report));
   for (const ReplayResult& result : report.replays) {

@@ -82,6 +82,14 @@ std::string step_text(const StepResult& step) {
                             step.kernel_milliseconds, step.ceiling_gb_per_second, step.ceiling_tflop_per_second);
 }
 
+std::string totals_text(const EngineStats& totals) {
+  if (totals.progress == 0) return "";
+  const auto steps = static_cast<double>(totals.progress);
+  return fmt::format("\n{} steps of {:.0f} rows and {:.2f} ms on average, with {:.2f} ms on the host; {} preemptions\n",
+                     totals.progress, static_cast<double>(totals.rows) / steps, 1e3 * totals.step_seconds / steps,
+                     1e3 * totals.host_seconds / steps, totals.preemptions);
+}
+
 std::string memory_text(const ProcessFacts& process) {
   return fmt::format("\nPeak resident memory: {}\n", format_bytes(process.peak_resident_bytes));
 }

@@ -18,6 +18,7 @@ struct ProcessFacts {
   ModelInfo model;
   double load_seconds = 0;
   std::int64_t peak_resident_bytes = 0;
+  EngineStats totals;  // Warm-ups included.
 };
 
 struct BenchReport {
@@ -34,6 +35,7 @@ std::string heading_text(const BenchReport& report);
 std::string workload_text(const WorkloadResult& result);
 std::string replay_text(const ReplayResult& result, const ReplayOptions& options);
 std::string step_text(const StepResult& step);
+std::string totals_text(const EngineStats& totals);
 std::string memory_text(const ProcessFacts& process);
 
 }  // namespace bolide::cli

@@ -80,14 +80,15 @@ struct LinearShape {
   // To keep the build short, scaled codes have only some of the shapes.
   constexpr bool exists_for(Encoding encoding) const {
     if (!is_decoded(encoding)) return groups == 1 || tokens == 256;
-    return !is_scaled(encoding) || tokens == 32 || tokens == 64 || (groups == 2 && tokens != 192);
+    return !is_scaled(encoding) || tokens == 32 || tokens == 64 || (groups == 2 && tokens % 128 == 0);
   }
   bool operator==(const LinearShape&) const = default;
 
   int tokens;
   int groups;
 };
-inline constexpr LinearShape kLinearShapes[] = {{16, 1}, {32, 1}, {64, 1}, {128, 1}, {128, 2}, {192, 2}, {256, 2}};
+inline constexpr LinearShape kLinearShapes[] = {{16, 1},  {32, 1},  {64, 1},  {128, 1}, {128, 2},
+                                                {160, 2}, {192, 2}, {224, 2}, {256, 2}};
 
 // A cluster either splits the depth or is a pair.
 struct LinearTiling {

@@ -26,11 +26,15 @@ struct alignas(16) Run {
   Quad<T> quads[kRunLength / 4];
 };
 
-template <class T>
+// Ties matter only in values that come straight from 16 bits.
+template <class T, bool kMindsTies = true>
 BOLIDE_DEVICE void store_run(const NormProblem& problem, std::int64_t element, float4 low, float4 high, float scale) {
   if (problem.rounds) {
     const Divisor divisor(scale);
-    const uint2 codes{round_to_codes(problem.code, low, divisor), round_to_codes(problem.code, high, divisor)};
+    const auto codes_of = [&](float4 x) {
+      return kMindsTies ? round_to_codes(problem.code, x, divisor) : nearest_codes(problem.code, x * divisor.inverse());
+    };
+    const uint2 codes{codes_of(low), codes_of(high)};
     if (problem.scales) {
       *reinterpret_cast<uint2*>(static_cast<std::uint8_t*>(problem.out) + element) = codes;
       return;
@@ -69,7 +73,7 @@ class HeldColumns : public Columns {
   BOLIDE_DEVICE explicit HeldColumns(const NormProblem& problem) : Columns(problem), problem_(problem) {
     for_each_run([&](int i, int column) {
       if constexpr (kGains) gains_[i] = Run<float>::load(problem.gain, column);
-      if constexpr (kBiases) biases_[i] = Run<float>::load(problem.bias, column);
+      if constexpr (kBiases) biases_[i] = problem.bias ? Run<float>::load(problem.bias, column) : Run<float>{};
     });
   }
 
@@ -95,7 +99,7 @@ class HeldColumns : public Columns {
       const auto quad = [&](int j) {
         return float4{apply(map, i, j), apply(map, i, j + 1), apply(map, i, j + 2), apply(map, i, j + 3)};
       };
-      store_run<T>(problem_, first_element + column, quad(0), quad(4), scale);
+      store_run<T, !kGains>(problem_, first_element + column, quad(0), quad(4), scale);
     });
   }
 
@@ -186,16 +190,17 @@ __global__ void __launch_bounds__(kMostThreads) norm(const __grid_constant__ Nor
   columns.load();
 
   float mean = 0, factor = 1, largest = 0;
-  if (normalizes && problem.subtract_mean) {
+  if (Source::kMayAddBias && normalizes && problem.subtract_mean) {
     columns.for_each([&](float x, float, float) { mean += x; });
     mean = over_block<0>({mean, 0}).sum / columns.count;
   }
   if (normalizes || finds_scale) {
     Totals totals{};
-    columns.for_each([&](float x, float gain, float) {
-      if (Source::kMayNormalize) totals.sum += (x - mean) * (x - mean);
-      totals.largest = larger_magnitude(totals.largest, (x - mean) * gain);
-    });
+    if (normalizes) columns.for_each([&](float x, float, float) { totals.sum += (x - mean) * (x - mean); });
+    if (finds_scale) {
+      columns.for_each(
+          [&](float x, float gain, float) { totals.largest = larger_magnitude(totals.largest, (x - mean) * gain); });
+    }
     totals = over_block<1>(totals);
     if (normalizes) factor = rsqrtf(totals.sum / columns.count + problem.epsilon);
     largest = totals.largest * factor;
@@ -254,7 +259,7 @@ void launch_norm(Queue& queue, const NormProblem& problem) {
     has_whole_runs&& problem.group <= kMostThreads* Held::kPerThread ? launch.template operator()<Held>()
                                                                      : launch.template operator()<StreamedColumns<T>>();
   };
-  if (problem.bias) return hold_if_possible.template operator()<HeldColumns<T, true, true>>();
+  if (problem.bias || problem.subtract_mean) return hold_if_possible.template operator()<HeldColumns<T, true, true>>();
   if (problem.gain) return hold_if_possible.template operator()<HeldColumns<T, true, false>>();
   hold_if_possible.template operator()<HeldColumns<T, false, false>>();
 }

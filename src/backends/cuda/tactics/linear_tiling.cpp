@@ -16,11 +16,11 @@ std::int64_t pieces_of_work(const LinearProblem& problem, const LinearTiling& ti
 }
 
 // Near the largest of the times, and above it where they are alike.
-double soft_maximum(double a, double b, double c) {
+double soft_maximum(double a, double b, double c = 0) {
   return std::pow(std::pow(a, 6) + std::pow(b, 6) + std::pow(c, 6), 1.0 / 6);
 }
 
-// In microseconds on an H100. The constants are a least-squares fit to the output of bench/linear_tilings.cpp.
+// In microseconds on an H100. The constants were fitted to choose well on the output of bench/linear_tilings.cpp.
 double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) {
   const LinearShape& shape = tiling.shape;
   const bool decodes = is_decoded(problem.layout.encoding);
@@ -29,20 +29,19 @@ double estimated_time(const LinearProblem& problem, const LinearTiling& tiling) 
   const auto pieces = static_cast<double>(pieces_of_work(problem, tiling));
   const double rounds = std::ceil(pieces / tiling.blocks), slabs = divide_up(problem.layout.slabs, tiling.splits);
 
-  const double multiplying = groups * (0.00205 * tokens + (decodes ? 0.0904 : 0));
-  const double latency = decodes ? 0.266 + 0.00193 * tokens + 0.0794 * (groups - 1) : 0.224;
-  const double slab = soft_maximum(multiplying, latency, 7.89e-6 * (groups * tile_bytes + x_bytes));
-  const double of_a_block = rounds * slabs * slab + (rounds - 1) * (shape.overlaps() ? 7.08 : 0.0333 * tokens);
-  const double of_memory = 3.38e-7 * problem.tiles() * tile_bytes * problem.layout.slabs;
+  const double multiplying = groups * (0.0024 * tokens + (decodes ? 0.015 : 0));
+  const double slab = soft_maximum(multiplying, decodes ? 0.274 + 0.00144 * tokens + 0.25 * (groups - 1) : 0.298);
+  const double of_a_block = rounds * slabs * slab + (rounds - 1) * (shape.overlaps() ? 6.15 : 0.0142 * tokens);
+  const double of_memory = 2.55e-7 * problem.tiles() * tile_bytes * problem.layout.slabs;
   // The card slows its clocks as products and traffic draw power.
   const double of_power =
-      pieces * slabs *
-      (groups * (8.09e-6 * tokens + 1.67e-7 * tile_bytes) + (tiling.paired ? 0.7e-8 : 2.41e-8) * x_bytes);
+      pieces * slabs * (groups * (5.8e-6 * tokens + 1.87e-7 * tile_bytes) + (tiling.paired ? 0 : 1.9e-8 * x_bytes));
+  const double unshared = shape.groups > 1 && !tiling.paired && problem.rows > 4 * tiling.tokens ? 1.05 : 1;
 
-  const double starting = (shape.is_small() ? 0 : 0.683) + (tiling.paired ? 0.903 : 0);
-  const double finishing = 0.00885 * std::min(tiling.tokens, problem.rows) * groups / tiling.splits +
-                           (tiling.splits > 1 ? 0.0224 * tokens : 0);
-  return starting + soft_maximum(of_a_block, of_memory, of_power) + finishing;
+  const double starting = (!shape.is_small() ? 1 : problem.rows > tiling.tokens ? 3 : 0) + (tiling.paired ? 1.3 : 0);
+  const double finishing = 0.0055 * std::min(tiling.tokens, problem.rows) * groups / tiling.splits +
+                           (tiling.splits > 1 ? 0.6 + 0.0171 * tokens : 0) + (tiling.splits > 2 ? 4.4 : 0);
+  return starting + soft_maximum(of_a_block, of_memory, of_power) * unshared + finishing;
 }
 
 LinearStages stages_of(const LinearProblem& problem, const LinearTiling& tiling) {

@@ -26,6 +26,7 @@ class Divisor {
  public:
   BOLIDE_DEVICE explicit Divisor(float value) : value_(value), inverse_(fminf(1 / value, FLT_MAX)) {}
 
+  BOLIDE_DEVICE float inverse() const { return inverse_; }
   BOLIDE_DEVICE float divide(float x) const {
     const float guess = x * inverse_;
     return fabsf(guess) <= FLT_MAX ? fmaf(fmaf(-guess, value_, x), inverse_, guess) : guess;

@@ -1,13 +1,12 @@
 """Measures the GPU figures of docs/performance.md, on full-size checkpoints of random weights.
 
-    python bench/gpu.py BOLIDE CONFIG_FOLDER SCRATCH FORMAT... [--full-load REQUESTS] [--step MIX]...
+    python bench/gpu.py BOLIDE CONFIG_FOLDER SCRATCH FORMAT... [--step MIX]...
 
 A FORMAT is a scheme of checkpoint.py, optionally with `:float16`, or a mix of gguf_checkpoint.py. Each checkpoint is
 written to SCRATCH, timed from the page cache and deleted. One line of JSON is printed for each.
 """
 
 import argparse
-import itertools
 import json
 import shutil
 import statistics
@@ -18,24 +17,10 @@ from typing import Any
 
 from checkpoint import write_checkpoint
 from gguf_checkpoint import FILE_TYPES
-from serving import serving
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from serving import bench, megabytes, serving, write_tokenizer
 
 STARTS = 3
 STEPS = ["decode=1x256", "decode=8x256", "prompt=8x1024"]
-
-
-def write_tokenizer(folder: Path, size: int) -> None:
-    """A byte-level BPE of the model's size, so that start-up and streaming include the text's cost."""
-    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
-    pairs = list(itertools.product(letters, letters))
-    triples = ((first + second, third) for third in letters for first, second in pairs)
-    merges = list(itertools.islice(itertools.chain(pairs, triples), size - len(letters)))
-    vocabulary = {token: index for index, token in enumerate(letters + [left + right for left, right in merges])}
-    tokenizer = Tokenizer(models.BPE(vocabulary, merges))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.save(str(folder / "tokenizer.json"))
 
 
 def write_model(source: Path, name: str, folder: Path) -> Path:
@@ -47,17 +32,6 @@ def write_model(source: Path, name: str, folder: Path) -> Path:
     write_checkpoint(source, name.partition(":")[0], folder)
     write_tokenizer(folder, json.loads(source.read_text())["vocab_size"])
     return folder
-
-
-def bench(bolide: str, *arguments: str) -> Any:
-    return json.loads(
-        subprocess.run([bolide, "bench", *arguments, "--json"], stdout=subprocess.PIPE, check=True).stdout
-    )
-
-
-def megabytes(pid: int, field: str) -> int:
-    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(field))
-    return round(int(line.split()[1]) * 1024 / 1e6)
 
 
 def measure(arguments: argparse.Namespace, name: str, model: Path) -> dict[str, Any]:
@@ -73,9 +47,6 @@ def measure(arguments: argparse.Namespace, name: str, model: Path) -> dict[str, 
             result["one_stream"] = bench(*client, "--output-len", "256", "--requests", "3", "--concurrency", "1")
             result["peak_megabytes"] = megabytes(pid, "VmHWM")
             result["idle_megabytes"] = megabytes(pid, "VmRSS")
-            if arguments.full_load:
-                result["full_load"] = bench(*client, "--requests", str(arguments.full_load))
-                result["peak_megabytes_at_full_load"] = megabytes(pid, "VmHWM")
     result["first_token_seconds"] = round(statistics.median(starts), 3)
     result["steps"] = bench(arguments.bolide, *flags, *(f"--step={step}" for step in STEPS + arguments.step))
     return result
@@ -87,7 +58,6 @@ def main() -> None:
     parser.add_argument("config", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("formats", nargs="+")
-    parser.add_argument("--full-load", type=int, help="also queue this many requests of 128 tokens in and out")
     parser.add_argument("--step", action="append", default=[], help="also time this step")
     parser.add_argument("--flag", action="append", default=[], help="for the engine, as in --flag=--no-pack-weights")
     arguments = parser.parse_args()

@@ -1,7 +1,9 @@
 #include "text/grammar/json_rules.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "core/portable.h"
 #include "text/grammar/ebnf.h"
 #include "text/grammar/regex.h"
 
@@ -10,7 +12,9 @@ namespace {
 
 constexpr int kMaxIndentSpaces = 40;
 constexpr int kMaxIndentTabs = 10;
+constexpr int kUnitsInALength = 64;
 constexpr const char* kQuote = R"("\"")";
+constexpr const char* kBackslash = R"("\\")";
 constexpr const char* kUnescaped = R"([^"\\\x00-\x1f])";
 
 // A count of digits keeps the model from running away in them, but multiplies the states that the bounds have.
@@ -43,19 +47,41 @@ JsonRules::JsonRules(Rules& rules, Budget& budget) : rules_(rules), budget_(budg
                        {"\"u\" [0-9a-cefA-CEF]", hex, hex, hex},
                        {"\"u\" [dD] [0-7]", hex, hex},
                        {"\"u\" [dD] [89abAB]", hex, hex, R"("\\u" [dD] [c-fC-F])", hex, hex}});
-  character_ = rules.add({{kUnescaped}, {R"("\\")", escape_}});
   after_string_ = rules.add({{R"([,:}\] \n])"}});
   rest_of_string_ = rules.add({{kQuote}});
   rules.extend(rest_of_string_, {kUnescaped, rest_of_string_});
-  rules.extend(rest_of_string_, {R"("\\")", escape_, rest_of_string_});
+  rules.extend(rest_of_string_, {kBackslash, escape_, rest_of_string_});
   rules.promise(rest_of_string_, after_string_);
 }
 
 Rule JsonRules::string(int least, std::optional<int> most) {
   if (most && least > *most) return rules_.add();
-  if (!most && least == 0) return rules_.add({{kQuote, rest_of_string_}});
-  const Symbol counted(character_, fmt::format("{{{},{}}}", least, most.value_or(least)));
-  return rules_.add({{kQuote, counted, most ? Symbol(kQuote) : Symbol(rest_of_string_)}});
+  if (most) return rules_.add({{kQuote, counted_rest(least, *most)}});
+  if (least == 0) return rules_.add({{kQuote, rest_of_string_}});
+  if (least == 1)
+    return rules_.add({{kQuote, kUnescaped, rest_of_string_}, {kQuote, kBackslash, escape_, rest_of_string_}});
+  return rules_.add({{kQuote, fmt::format("{}{{{},}}", kUnescaped, least), kQuote},
+                     {kQuote, fmt::format("{}{{{},}}", kUnescaped, least - 1), kBackslash, escape_, rest_of_string_}});
+}
+
+// XGrammar counts a run of unescaped characters in microseconds, and any other repetition in as long as seconds. So the
+// count starts anew after each escape, with the run before it rounded up to one of a few lengths.
+Rule JsonRules::counted_rest(int least, int most) {
+  if (const auto known = counted_rests_.find({least, most}); known != counted_rests_.end()) return known->second;
+  const auto run = [](int shortest, int longest) {
+    return longest == 0 ? "" : fmt::format("{}{{{},{}}}", kUnescaped, shortest, longest);
+  };
+  const Rule rule = rules_.add({{run(least, most), kQuote}});
+  rules_.promise(rule, after_string_);
+  const int unit = static_cast<int>(std::bit_ceil(static_cast<unsigned>(most / kUnitsInALength + 1)));
+  // These lengths include the escape.
+  for (int shortest = std::max(least, 1); shortest <= most;) {
+    const int longest = std::min(round_up(shortest + (shortest - 1) / 2, unit), most);
+    const Rule rest = counted_rest(0, (most - longest) / unit * unit);
+    rules_.extend(rule, {run(shortest - 1, longest - 1), kBackslash, escape_, rest});
+    shortest = longest + 1;
+  }
+  return counted_rests_[{least, most}] = rule;
 }
 
 void JsonRules::add_spellings(Rule rule, const CharacterSet& characters, Rule next) {
@@ -66,7 +92,7 @@ void JsonRules::add_spellings(Rule rule, const CharacterSet& characters, Rule ne
            {'"', '"'}, {'\\', '\\'}, {'\b', 'b'}, {'\f', 'f'}, {'\n', 'n'}, {'\r', 'r'}, {'\t', 't'}}) {
     if (without({{character, character}}, characters).empty()) letters.push_back({letter, letter});
   }
-  if (!letters.empty()) rules_.extend(rule, {R"("\\")", character_class(letters), next});
+  if (!letters.empty()) rules_.extend(rule, {kBackslash, character_class(letters), next});
 }
 
 Rule JsonRules::string(const Automaton& contents) {

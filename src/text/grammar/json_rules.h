@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "text/grammar/rules.h"
 
@@ -24,13 +25,15 @@ class JsonRules {
   Rule number(bool is_integer, const std::optional<Automaton>& allowed);
 
  private:
+  Rule counted_rest(int least, int most);
   // One character of the set as a string holds it, and then `next`.
   void add_spellings(Rule rule, const CharacterSet& characters, Rule next);
 
   Rules& rules_;
   Budget& budget_;
-  Rule space_, gap_, after_string_, escape_, rest_of_string_, character_;
+  Rule space_, gap_, after_string_, escape_, rest_of_string_;
   std::map<std::string, Rule> ways_out_;
+  std::map<std::pair<int, int>, Rule> counted_rests_;
 };
 
 }  // namespace bolide::grammar

@@ -12,7 +12,7 @@ namespace bolide::grammar {
 namespace {
 
 // No output is this long, so a larger count means the same.
-constexpr double kLargestCount = 1 << 30;
+constexpr double kLargestCount = 1 << 24;
 // Counting characters multiplies the states of a pattern or a format. Past this many, maxLength is lowered.
 constexpr std::size_t kMaxCountingStates = 4096;
 

@@ -40,7 +40,7 @@ def main() -> None:
             for load in arguments.loads:
                 print(json.dumps(bench(arguments.bolide, *engine, *load)), flush=True)
             return
-        with serving([arguments.bolide, "serve", *engine]) as (url, _, pid):
+        with serving([arguments.bolide, "serve", *engine], "Why is the sky blue?") as (url, _, pid):
             for load in arguments.loads:
                 result = bench(arguments.bolide, "model", "--url", url, *load)
                 print(json.dumps(result | {"server_peak_megabytes": megabytes(pid, "VmHWM")}), flush=True)

@@ -63,6 +63,14 @@ class Engine {
   // The bytes that a token adds in the middle of a text, which may be part of a character. A control token's name.
   std::string token_bytes(Token token) const;
 
+  // Downloads, reads and checks a LoRA adapter or a soft prompt on the calling thread. It replaces any of the same
+  // name. The engine's options must have made room for adapters.
+  AdapterInfo load_adapter(const std::string& name, const std::string& source);
+  // Requests that are open keep the adapter that they were submitted with.
+  void unload_adapter(const std::string& name);
+  // In the order of their names.
+  std::vector<AdapterInfo> adapters() const;
+
   const ModelInfo& model() const;
   const MemoryPlan& memory_plan() const;
   EngineStats stats() const;

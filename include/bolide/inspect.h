@@ -33,10 +33,22 @@ struct ModelInfo {
   bool has_chat_template = false;
 };
 
+struct AdapterInfo {
+  std::string name;
+  std::string source;
+  int rank = 0;            // The highest of its modules; 0 for a soft prompt.
+  int virtual_tokens = 0;  // Of a soft prompt.
+  std::int64_t bytes = 0;
+  // Which of the two caches hold it now.
+  bool on_host = false;
+  bool on_device = false;
+};
+
 struct MemoryPlan {
   DeviceInfo device;
   std::int64_t weight_bytes = 0;
   std::int64_t activation_bytes = 0;
+  std::int64_t adapter_bytes = 0;
   std::int64_t kv_cache_bytes = 0;
   std::int64_t kv_cache_tokens = 0;
   int max_step_tokens = 0;
@@ -60,6 +72,8 @@ struct StepMix {
   int prompts = 0;         // Prompts computed whole...
   int prompt_length = 0;   // ...of this many tokens.
   int prefix = 0;          // Cached tokens that come first in every sequence, in pages that they share.
+  int adapters = 0;        // Random LoRA adapters on every linear layer but the head, dealt to the sequences in turn...
+  int adapter_rank = 16;   // ...of this rank.
 };
 
 // All of one kernel's launches in a step.

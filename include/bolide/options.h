@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace bolide {
 
@@ -12,6 +13,11 @@ struct DownloadProgress {
   std::string file;
   std::int64_t received_bytes = 0;
   std::int64_t total_bytes = 0;
+};
+
+struct AdapterSource {
+  std::string name;    // What requests call it.
+  std::string source;  // A folder that PEFT saved, or a Hugging Face Hub id.
 };
 
 struct EngineOptions {
@@ -44,8 +50,15 @@ struct EngineOptions {
   double step_budget_ms = 75;
   // The most host memory for prefixes that the KV cache evicts. It is allocated, and pinned, as that becomes necessary.
   std::int64_t host_cache_bytes = 0;
+  // LoRA adapters and soft prompts to load at the start.
+  std::vector<AdapterSource> adapters;
+  // Makes room for adapters even if none is loaded at the start. Setting `adapter_memory` does so too.
+  bool enable_adapters = false;
+  // The most bytes of adapters that the host keeps ready. The others are read from their files again when needed.
+  std::int64_t adapter_host_memory = std::int64_t{4} << 30;
 
   // The rest is sized from the model and the device if unset.
+  std::optional<std::int64_t> adapter_memory;   // Bytes of the device that hold the adapters in use.
   std::optional<std::int64_t> max_context;      // Prompt and output tokens of one request.
   std::optional<std::int64_t> kv_cache_tokens;  // Tokens that the KV cache holds in all.
   std::optional<int> max_step_tokens;           // Tokens computed in one step; longer prompts are chunked.

@@ -39,6 +39,31 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
 
 enum class Use { talk, host };
 
+std::vector<CLI::Option*> add_adapter_options(CLI::App& command, EngineOptions& engine) {
+  const auto take = [&engine](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const std::size_t equals = pair.find('=');
+      if (equals == pair.npos)
+        throw CLI::ValidationError("--lora", fmt::format("must be NAME=PATH, but is '{}'", pair));
+      engine.adapters.push_back({pair.substr(0, equals), pair.substr(equals + 1)});
+    }
+  };
+  const auto add_size = [&](const char* name, auto& value, const char* description) {
+    return command.add_option(name, value, description)
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
+  };
+  return {
+      command
+          .add_option_function<std::vector<std::string>>(
+              "--lora", take, "A PEFT adapter's name and its folder or Hub id; may be repeated")
+          ->allow_extra_args(false)
+          ->type_name("NAME=PATH"),
+      command.add_flag("--enable-lora", engine.enable_adapters, "Make room for adapters that are loaded later"),
+      add_size("--lora-memory", engine.adapter_memory, "The device's memory for the adapters in use, such as 4GB"),
+      add_size("--lora-host-memory", engine.adapter_host_memory, "The most host memory for adapters; by default 4GiB")};
+}
+
 // Returns the flags, which say how to load the model.
 std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& engine, Use use, bool needs_model) {
   engine.on_download = download_display();
@@ -80,6 +105,7 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
     flags.push_back(command.add_flag("--random-weights", engine.random_weights,
                                      "Use random weights; MODEL then needs only config.json"));
   }
+  std::ranges::copy(add_adapter_options(command, engine), std::back_inserter(flags));
   for (CLI::Option* flag : flags) flag->group("Engine");
   return flags;
 }
@@ -98,6 +124,7 @@ void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& d
   command.add_option("--time-limit", settings.time_limit, "End the answer after this many seconds");
   command.add_option("--stop", settings.stop, "End the answer before this text; may be repeated")
       ->allow_extra_args(false);
+  command.add_option("--adapter", settings.adapter, "Which --lora to answer with, if there are several");
   add_engine_options(command, talk.engine, Use::talk, false);
 }
 

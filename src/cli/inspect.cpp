@@ -37,6 +37,7 @@ std::string inspection_text(const std::string& name, const Inspection& inspectio
     row("  Weights", format_bytes(plan->weight_bytes));
     row("  Activations", fmt::format("{} for steps of {} tokens and {} requests", format_bytes(plan->activation_bytes),
                                      plan->max_step_tokens, plan->max_sequences));
+    if (plan->adapter_bytes > 0) row("  Adapters", format_bytes(plan->adapter_bytes));
     row("  KV cache", fmt::format("{} for {} tokens", format_bytes(plan->kv_cache_bytes), plan->kv_cache_tokens));
   }
   row("Can be served", inspection.problems.empty() ? "yes" : "no");

@@ -22,6 +22,7 @@ Json json_of(const MemoryPlan& plan) {
   return {{"device", plan.device.kind},
           {"weight_bytes", plan.weight_bytes},
           {"activation_bytes", plan.activation_bytes},
+          {"adapter_bytes", plan.adapter_bytes},
           {"kv_cache_bytes", plan.kv_cache_bytes},
           {"kv_cache_tokens", plan.kv_cache_tokens},
           {"max_step_tokens", plan.max_step_tokens},

@@ -54,6 +54,16 @@ std::string stream_answer(Engine& engine, Request request, const std::function<b
   return shown;
 }
 
+Request settings_of(const TalkOptions& options) {
+  Request request = options.settings;
+  const std::vector<AdapterSource>& adapters = options.engine.adapters;
+  if (!request.adapter.empty() || adapters.empty()) return request;
+  if (adapters.size() > 1)
+    fail(ErrorCode::invalid_argument, "there are {} adapters: choose one with --adapter", adapters.size());
+  request.adapter = adapters.front().name;
+  return request;
+}
+
 Chat start_chat(const TalkOptions& options) {
   Chat chat;
   if (options.system) chat.messages.push_back({.role = "system", .content = *options.system});
@@ -71,8 +81,8 @@ int run_generate(const GenerateOptions& options) {
     fail(ErrorCode::invalid_argument, "there is no prompt: --prompt is not given, and standard input is empty");
   }
 
+  Request request = settings_of(options.talk);
   Engine engine(options.talk.engine);
-  Request request = options.talk.settings;
   if (engine.model().has_chat_template && !options.raw) {
     Chat chat = start_chat(options.talk);
     chat.messages.push_back({.role = "user", .content = text});
@@ -93,6 +103,7 @@ int run_generate(const GenerateOptions& options) {
 }
 
 int run_chat(const TalkOptions& options) {
+  const Request settings = settings_of(options);
   const LineReader lines;
   Engine engine(options.engine);
   if (!engine.model().has_chat_template) {
@@ -106,7 +117,7 @@ int run_chat(const TalkOptions& options) {
     if (*line == "/clear") chat = start_chat(options);
     if (*line == "/clear" || line->empty()) continue;
     chat.messages.push_back({.role = "user", .content = *line});
-    Request request = options.settings;
+    Request request = settings;
     request.prompt = chat;
     try {
       const InterruptTrap trap;

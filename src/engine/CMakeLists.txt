@@ -1,8 +1,9 @@
 bolide_module(engine
-  SOURCES devices.cpp engine.cpp executor_options.cpp inspect.cpp load.cpp output_thread.cpp perplexity.cpp quantize.cpp sizing.cpp
+  SOURCES adapters/cache.cpp adapters/image.cpp adapters/memory.cpp
+          devices.cpp engine.cpp executor_options.cpp inspect.cpp load.cpp output_thread.cpp perplexity.cpp quantize.cpp sizing.cpp
           source.cpp step_mix.cpp stream.cpp text_model.cpp validator.cpp windows.cpp
   USES bolide_chat bolide_compiler bolide_cpu bolide_executor bolide_hub bolide_models bolide_quantize
-       bolide_reply bolide_tokenizer)
+       bolide_reply bolide_tokenizer PkgConfig::xxhash)
 if(BOLIDE_CUDA)
   target_link_libraries(bolide_engine PUBLIC bolide_cuda)
 endif()

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/output.h"
+#include "engine/adapters/cache.h"
 #include "engine/executor_options.h"
 #include "engine/load.h"
 #include "engine/output_thread.h"
@@ -67,13 +68,17 @@ class Engine::Implementation {
                 .numeric_advice = loaded.validator.model.dtype == name_of(DType::f16)
                                       ? "; float16 overflows above 65504, so try the dtype bfloat16"
                                       : ""},
+        adapters(*loaded.runner, loaded.memory.adapter_bytes, options),
         executor(*loaded.runner, executor_options(*loaded.runner, options, loaded.resident_pages),
-                 [this](Report&& report) { output.post(std::move(report)); }) {}
+                 [this](Report&& report) { output.post(std::move(report)); }) {
+    adapters.start([this] { executor.notice_adapters(); });
+  }
 
   const LoadedModel loaded;
   const StreamContext streams;
   std::atomic<RequestId> next_id = 1;
   OutputThread output;
+  AdapterCache adapters;
   Executor executor;
 };
 
@@ -81,6 +86,7 @@ Engine::Engine(const EngineOptions& options) : implementation_(std::make_unique<
 
 // The last callbacks may still call the engine, so they run before any of it is destroyed.
 Engine::~Engine() {
+  implementation_->adapters.stop();
   implementation_->executor.stop();
   implementation_->output.stop();
 }
@@ -94,7 +100,8 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   const bool continues_prompt = !chat || chat->continue_final_message;
   EncodedPrompt prompt = encode_prompt(loaded.text, request, model().max_context);
   const RequestId id = implementation_->next_id++;
-  Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens));
+  auto adapter = request.adapter.empty() ? nullptr : implementation_->adapters.claim(request.adapter);
+  Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens), std::move(adapter));
   job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
                                            std::move(prompt.text), prompt.reply, std::move(on_output));
   implementation_->executor.submit(std::move(job));
@@ -162,6 +169,14 @@ NamedTokens Engine::named_tokens() const {
 
 std::string Engine::token_bytes(Token token) const { return implementation_->loaded.text.token_bytes(token); }
 
+AdapterInfo Engine::load_adapter(const std::string& name, const std::string& source) {
+  return implementation_->adapters.load(name, source);
+}
+
+void Engine::unload_adapter(const std::string& name) { implementation_->adapters.unload(name); }
+
+std::vector<AdapterInfo> Engine::adapters() const { return implementation_->adapters.list(); }
+
 const ModelInfo& Engine::model() const { return implementation_->loaded.validator.model; }
 
 const MemoryPlan& Engine::memory_plan() const { return implementation_->loaded.memory; }
@@ -172,7 +187,8 @@ std::vector<StepStats> Engine::recent_steps() const { return implementation_->ex
 
 StepProfile Engine::profile_step(const StepMix& mix) {
   StepProfile profile;
-  implementation_->executor.borrow_runner([&](Runner& runner) { profile = profile_mix(runner, model(), mix); });
+  implementation_->executor.borrow_runner(
+      [&](Runner& runner) { profile = profile_mix(runner, model(), mix, implementation_->adapters); });
   return profile;
 }
 

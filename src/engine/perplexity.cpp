@@ -120,6 +120,7 @@ void compare(const StepOutcome& reference, const StepOutcome& model, ThreadPool&
 PerplexityReport measure_perplexity(const PerplexityOptions& options) {
   check_corpus(options.corpus);
   const EngineOptions& engine = options.engine;
+  if (!engine.adapters.empty()) fail(ErrorCode::unsupported, "perplexity is measured without adapters");
   Scorer model(engine, options.corpus);
   std::optional<Scorer> reference;
   if (options.against) {

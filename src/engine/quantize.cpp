@@ -19,8 +19,10 @@ namespace {
 void check_quantize_options(const QuantizeOptions& options) {
   const EngineOptions& engine = options.engine;
   check_options(engine);
-  if (engine.quantize != "none" || engine.kv_cache_dtype != "auto" || engine.random_weights) {
-    fail(ErrorCode::invalid_argument, "quantize, kv_cache_dtype and random_weights do not apply to writing a model");
+  if (engine.quantize != "none" || engine.kv_cache_dtype != "auto" || engine.random_weights ||
+      !engine.adapters.empty()) {
+    fail(ErrorCode::invalid_argument,
+         "adapters, quantize, kv_cache_dtype and random_weights do not apply to writing a model");
   }
   if (options.max_shard_bytes < 1) {
     fail(ErrorCode::invalid_argument, "max_shard_bytes should be at least 1, found {}", options.max_shard_bytes);

@@ -26,6 +26,8 @@ constexpr std::int64_t kMostRows = 1 << 17, kMostThreads = 4096;
 constexpr std::int64_t kTableEntries = 1 << 18;
 // So that scoring a prompt is quick however few sequences run.
 constexpr int kFewestOutputs = 64;
+// Adapters get one part in so many of what the model leaves free.
+constexpr int kAdapterShare = 16;
 
 struct Defaults {
   int step_tokens;
@@ -90,7 +92,8 @@ StepLimits limits_for(const Defaults& defaults, const EngineOptions& options, st
           .outputs = std::max(spans, std::min(rows, kFewestOutputs)),
           .spans = spans,
           .pages = static_cast<int>(std::clamp(kTableEntries, context_pages, spans * context_pages)),
-          .deterministic = options.deterministic};
+          .deterministic = options.deterministic,
+          .adapters = wants_adapters(options)};
 }
 
 // Layers with a narrower window than the rest need as many pages for a short sequence, and far fewer for a long one.
@@ -129,6 +132,11 @@ void check_options(const EngineOptions& options) {
     check_option("host_cache_bytes, within the host's free memory,", options.host_cache_bytes,
                  cpu::describe().free_bytes);
   }
+  check_option("adapter_memory", options.adapter_memory, kMostTokens * kMiB);
+  if (options.adapter_host_memory < 0) {
+    fail(ErrorCode::invalid_argument, "adapter_host_memory should be at least 0, found {}",
+         options.adapter_host_memory);
+  }
   check_option("max_context", options.max_context, kMostTokens);
   check_option("kv_cache_tokens", options.kv_cache_tokens, kMostTokens);
   check_option("max_step_tokens", options.max_step_tokens, kMostRows);
@@ -138,6 +146,10 @@ void check_options(const EngineOptions& options) {
     fail(ErrorCode::invalid_argument, "max_context is {} tokens, but kv_cache_tokens is only {}", *options.max_context,
          *options.kv_cache_tokens);
   }
+}
+
+bool wants_adapters(const EngineOptions& options) {
+  return options.enable_adapters || options.adapter_memory || !options.adapters.empty();
 }
 
 DType dtype_for(const Checkpoint& checkpoint, const EngineOptions& options) {
@@ -196,16 +208,23 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
     return std::ranges::partition_point(counts, [&](std::int64_t pages) { return cache_bytes(pages) <= bytes; }) -
            counts.begin();
   };
-  const std::int64_t fixed_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;
+  const std::int64_t model_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;
+  const std::int64_t adapter_bytes =
+      limits.adapters
+          ? options.adapter_memory.value_or(std::max((device.free_bytes - model_bytes) / kAdapterShare, kMiB))
+          : 0;
+  const std::int64_t fixed_bytes = model_bytes + adapter_bytes;
   const std::int64_t affordable = pages_in(device.free_bytes - fixed_bytes);
   const std::int64_t needed = divide_up(options.kv_cache_tokens.value_or(options.max_context.value_or(1)), page_size);
   if (needed > affordable) {
-    fail(ErrorCode::out_of_memory,
-         "the model needs {} ({} of weights, {} of activations, {} of KV cache for {} tokens and {} to spare), but {} "
-         "has {} free of {}",
-         size_text(fixed_bytes + cache_bytes(needed)), size_text(program.constant_bytes),
-         size_text(program.arena_bytes), size_text(cache_bytes(needed)), needed * page_size,
-         size_text(defaults.margin_bytes), device.name, size_text(device.free_bytes), size_text(device.total_bytes));
+    fail(
+        ErrorCode::out_of_memory,
+        "the model needs {} ({} of weights, {} of activations, {}{} of KV cache for {} tokens and {} to spare), but {} "
+        "has {} free of {}",
+        size_text(fixed_bytes + cache_bytes(needed)), size_text(program.constant_bytes), size_text(program.arena_bytes),
+        limits.adapters ? size_text(adapter_bytes) + " for adapters, " : "", size_text(cache_bytes(needed)),
+        needed * page_size, size_text(defaults.margin_bytes), device.name, size_text(device.free_bytes),
+        size_text(device.total_bytes));
   }
 
   const std::int64_t wanted =
@@ -214,6 +233,7 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
   const MemoryPlan memory{.device = device,
                           .weight_bytes = program.constant_bytes,
                           .activation_bytes = program.arena_bytes,
+                          .adapter_bytes = adapter_bytes,
                           .kv_cache_bytes = cache_bytes(pages),
                           .kv_cache_tokens = pages * page_size,
                           .max_step_tokens = limits.rows,

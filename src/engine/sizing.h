@@ -21,6 +21,7 @@ struct Layout {
 // Fails with invalid_argument for a value that is wrong whatever the model.
 void check_options(const EngineOptions& options);
 
+bool wants_adapters(const EngineOptions& options);
 DType dtype_for(const Checkpoint& checkpoint, const EngineOptions& options);
 Model build_for(const Checkpoint& checkpoint, const Target& target, const EngineOptions& options);
 // Without the facts about text, and with the model's own context.

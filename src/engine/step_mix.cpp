@@ -47,8 +47,9 @@ void randomize_cache(Runner& runner, std::int64_t pages, std::mt19937& random) {
 
 }  // namespace
 
-StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& mix) {
+StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& mix, AdapterCache& cache) {
   check_mix(runner, model, mix);
+  const auto adapters = cache.place_random(mix.adapters, mix.adapter_rank);
   std::mt19937 random;
   std::uniform_int_distribution<std::int32_t> any_token(0, static_cast<std::int32_t>(model.vocabulary) - 1);
   StepPlan plan;
@@ -60,6 +61,7 @@ StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& m
     for (int i = 0; i < std::ssize(pages); ++i) pages[i] = i < shared_pages ? i : used_pages++;
     const int slot = static_cast<int>(plan.spans.size());
     const int row = plan.add({.position = position, .slot = slot, .prompt_length = position + rows}, tokens, pages);
+    if (!adapters.empty()) plan.adapters.push_back({slot, adapters[slot % adapters.size()].get()});
     plan.choices.push_back(
         {.row = row + rows - 1, .slot = slot, .temperature = 0.8f, .position = position + rows, .seed = random()});
   };

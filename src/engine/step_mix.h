@@ -2,11 +2,12 @@
 #pragma once
 
 #include "bolide/inspect.h"
+#include "engine/adapters/cache.h"
 #include "runtime/runner.h"
 
 namespace bolide {
 
 // Overwrites the cache. Fails with invalid_argument if the mix exceeds a limit of the step, the context or the cache.
-StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& mix);
+StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& mix, AdapterCache& cache);
 
 }  // namespace bolide

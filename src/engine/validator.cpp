@@ -54,7 +54,6 @@ void check_supported(const Request& request) {
   refuse(request.beams.width.value_or(1) != 1, "beam search");
   refuse(request.format.has_value(), "structured output");
   refuse(request.rolling_window.value_or(RollingWindow{}).window != 0, "a rolling window");
-  refuse(!request.adapter.empty(), "an adapter");
 }
 
 void check_stop_strings(const std::vector<std::string>& stops) {
@@ -81,11 +80,13 @@ void check_tokens(const std::vector<Token>& prompt, std::int64_t vocabulary) {
   }
 }
 
-int output_budget(std::optional<std::int64_t> max_tokens, std::int64_t prompt_length, std::int64_t max_context) {
-  const std::int64_t room = max_context - prompt_length;
+int output_budget(std::optional<std::int64_t> max_tokens, std::int64_t prompt_length, int virtual_tokens,
+                  std::int64_t max_context) {
+  const std::int64_t room = max_context - virtual_tokens - prompt_length;
   if (max_tokens.value_or(1) > room) {
-    fail(ErrorCode::context_overflow, "this model's maximum context length is {} tokens, but the prompt has {}{}",
+    fail(ErrorCode::context_overflow, "this model's maximum context length is {} tokens, but the prompt has {}{}{}",
          max_context, prompt_length,
+         virtual_tokens ? fmt::format(" after its adapter's {} virtual tokens", virtual_tokens) : "",
          max_tokens  ? fmt::format(" and max_tokens asks for {} more", *max_tokens)
          : room == 0 ? ", which leaves no room for output"
                      : "");
@@ -123,12 +124,14 @@ void Validator::check(const Request& request) {
   check_stop_strings(request.stop);
 }
 
-Job Validator::make_job(RequestId id, const Request& request, std::vector<Token> prompt) const {
+Job Validator::make_job(RequestId id, const Request& request, std::vector<Token> prompt,
+                        std::shared_ptr<const AdapterClaim> adapter) const {
   check_tokens(prompt, model.vocabulary);
   const std::int64_t length = std::ssize(prompt);
+  const int virtual_tokens = adapter ? adapter->virtual_tokens() : 0;
   Job job{.id = id,
           .prompt = std::move(prompt),
-          .max_tokens = output_budget(request.max_tokens, length, model.max_context),
+          .max_tokens = output_budget(request.max_tokens, length, virtual_tokens, model.max_context),
           .choice = choice_for(request.sampling, generation, model.vocabulary),
           .scores_prompt = request.echo && (request.logprobs || request.logits),
           .reports_logits = request.logits};
@@ -138,7 +141,9 @@ Job Validator::make_job(RequestId id, const Request& request, std::vector<Token>
   job.priority = request.priority;
   job.time_limit = request.time_limit.value_or(job.time_limit);
   if (!request.ignore_eos) job.end_tokens = generation.eos_tokens;
-  if (length_dependent_from > 0 && length >= length_dependent_from) job.salt = std::to_string(length);
+  if (length_dependent_from > 0 && virtual_tokens + length >= length_dependent_from) job.salt = std::to_string(length);
+  if (adapter) job.salt += "+" + adapter->digest();
+  job.adapter = std::move(adapter);
   if (!request.cache_salt.empty()) job.salt += fmt::format(" {}:{}", request.cache_salt.size(), request.cache_salt);
   return job;
 }

@@ -15,7 +15,8 @@ struct Validator {
   // Looks at all but the prompt, so that a bad request costs no tokenizing.
   static void check(const Request& request);
   // For a request that passed check(). The job has no recipient yet, and refers to this validator.
-  Job make_job(RequestId id, const Request& request, std::vector<Token> prompt) const;
+  Job make_job(RequestId id, const Request& request, std::vector<Token> prompt,
+               std::shared_ptr<const AdapterClaim> adapter) const;
 
   ModelInfo model;
   GenerationConfig generation;  // Its end tokens include the tokenizer's.

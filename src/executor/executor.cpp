@@ -10,6 +10,7 @@ namespace bolide {
 namespace {
 
 constexpr std::size_t kRecentSteps = 1000;
+constexpr double kLongestNap = 3600;  // A far deadline would overflow the clock.
 
 StoreOptions store_for(const Runner& runner, const ExecutorOptions& options, HostTier* host) {
   const Program& program = runner.program();
@@ -45,7 +46,7 @@ void Executor::check_open() const {
 
 void Executor::submit(Job job) {
   const std::int64_t capacity = scheduler_.longest_sequence();
-  if (const std::int64_t length = std::ssize(job.prompt) + job.max_tokens; length > capacity) {
+  if (const std::int64_t length = job.virtual_tokens() + std::ssize(job.prompt) + job.max_tokens; length > capacity) {
     fail(ErrorCode::context_overflow, "the request needs {} tokens, but the KV cache can give one request only {}",
          length, capacity);
   }
@@ -70,6 +71,14 @@ void Executor::cancel(RequestId id) {
   {
     const std::lock_guard lock(mutex_);
     inbox_.cancellations.push_back(id);
+  }
+  wake_.notify_one();
+}
+
+void Executor::notice_adapters() {
+  {
+    const std::lock_guard lock(mutex_);
+    inbox_.has_adapters = true;
   }
   wake_.notify_one();
 }
@@ -142,7 +151,14 @@ void Executor::loop() {
 bool Executor::read_inbox() {
   std::unique_lock lock(mutex_);
   const double idle_at = now();
-  wake_.wait(lock, [&] { return stopping_ || !inbox_.empty() || !scheduler_.is_idle() || retired_ < submitted_; });
+  const auto has_work = [&] {
+    return stopping_ || !inbox_.empty() || !scheduler_.is_stalled() || retired_ < submitted_;
+  };
+  if (const std::optional<double> deadline = scheduler_.next_deadline()) {
+    wake_.wait_for(lock, std::chrono::duration<double>(std::min(*deadline - idle_at, kLongestNap)), has_work);
+  } else {
+    wake_.wait(lock, has_work);
+  }
   waited_ += now() - idle_at;
   std::swap(inbox_, taken_);
   stats_.waiting += std::ssize(taken_.jobs);
@@ -150,6 +166,7 @@ bool Executor::read_inbox() {
   lock.unlock();
 
   for (Job& job : taken_.jobs) scheduler_.add(std::move(job));
+  if (std::exchange(taken_.has_adapters, false)) scheduler_.notice_adapters();
   for (const RequestId id : taken_.cancellations) scheduler_.cancel(id);
   for (; taken_.displacing > 0; --taken_.displacing) scheduler_.shed(queue_is_full(options_.max_waiting));
   scheduler_.set_time(now());

@@ -45,6 +45,8 @@ class Executor {
   // Fails if the job could never fit, the queue is full, the device has failed or the executor has stopped.
   void submit(Job job);
   void cancel(RequestId id);
+  // Says that some jobs' claims on adapters have been settled.
+  void notice_adapters();
   EngineStats stats() const;
   std::vector<StepStats> recent_steps() const;
   // Lends out the runner between steps, and forgets what its cache held. Fails unless every job has ended.
@@ -60,11 +62,12 @@ class Executor {
   };
 
   struct Inbox {
-    bool empty() const { return jobs.empty() && cancellations.empty() && loans.empty(); }
+    bool empty() const { return jobs.empty() && cancellations.empty() && loans.empty() && !has_adapters; }
 
     std::vector<Job> jobs;
     std::vector<RequestId> cancellations;
     std::vector<Loan> loans;
+    bool has_adapters = false;
     int displacing = 0;  // Of the jobs.
   };
 

@@ -12,6 +12,7 @@
 
 #include "bolide/engine.h"
 #include "decoding/choice.h"
+#include "executor/adapter_claim.h"
 
 namespace bolide {
 
@@ -22,6 +23,7 @@ class Recipient {
 };
 
 struct Job {
+  int virtual_tokens() const { return adapter ? adapter->virtual_tokens() : 0; }
   double deadline() const { return arrival + time_limit; }
 
   RequestId id = 0;
@@ -35,6 +37,7 @@ struct Job {
   double time_limit = std::numeric_limits<double>::infinity();  // In seconds.
   double arrival = 0;                                           // The executor sets it.
   std::string salt;                                             // See PageTable.
+  std::shared_ptr<const AdapterClaim> adapter;                  // May be null.
   std::unique_ptr<Recipient> recipient;
 };
 

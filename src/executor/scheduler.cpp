@@ -30,7 +30,7 @@ std::int64_t Scheduler::longest_sequence() const {
 
 EngineStats Scheduler::stats() const {
   EngineStats stats = totals_;
-  stats.waiting = waiting_.size();
+  stats.waiting = waiting_.size() + held_.size();
   stats.running = std::ssize(running_);
   const std::int64_t page_size = store_.options().page_size;
   for (int group = 0; group < store_.groups(); ++group) {
@@ -49,6 +49,10 @@ std::optional<int> Scheduler::lowest_priority() const {
   return waiting_.empty() ? std::nullopt : std::optional(waiting_.back()->rank.priority);
 }
 
+std::optional<double> Scheduler::next_deadline() const {
+  return deadlines_.empty() ? std::nullopt : std::optional(deadlines_.begin()->first);
+}
+
 void Scheduler::set_time(double now) {
   now_ = now;
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
@@ -62,10 +66,26 @@ void Scheduler::add(Job job) {
   const Position sequence = arrived.emplace(arrived.end(), std::move(job), store_);
   const int cached = sequence->find_prefix().pages * store_.options().page_size;
   sequence->rank = rank_of(sequence->job, cost_.seconds(cost_.span(cached, sequence->length() - cached)));
-  waiting_.enter(arrived, sequence);
+  sequence->awaits_adapter = sequence->job.adapter != nullptr;
+  (sequence->awaits_adapter ? held_ : waiting_).enter(arrived, sequence);
   by_id_.emplace(sequence->job.id, sequence);
   if (std::isfinite(sequence->job.time_limit)) deadlines_.emplace(sequence->job.deadline(), sequence->job.id);
-  if (sequence->is_complete()) end(sequence, FinishReason::length);
+  if (sequence->is_complete()) return end(sequence, FinishReason::length);
+  if (sequence->awaits_adapter) release_if_settled(sequence);
+}
+
+void Scheduler::notice_adapters() {
+  for (auto next = held_.order().begin(); next != held_.order().end();) release_if_settled(next++->second);
+}
+
+void Scheduler::release_if_settled(Position sequence) {
+  const AdapterClaim& claim = *sequence->job.adapter;
+  if (!claim.is_settled()) return;
+  if (claim.error()) return end(sequence, FinishReason::error, claim.error());
+  std::list<Sequence> released;
+  held_.leave(released, sequence);
+  sequence->awaits_adapter = false;
+  waiting_.enter(released, sequence);
 }
 
 void Scheduler::cancel(RequestId id) {
@@ -79,6 +99,7 @@ void Scheduler::shed(const Error& error) {
 void Scheduler::end_all(FinishReason reason, const std::optional<Error>& error) {
   while (!running_.empty()) end(running_.begin(), reason, error);
   while (!waiting_.empty()) end(waiting_.front(), reason, error);
+  while (!held_.empty()) end(held_.front(), reason, error);
 }
 
 void Scheduler::grow(Sequence& sequence, int pages) {
@@ -97,9 +118,9 @@ bool Scheduler::admit(Position sequence) {
   grow(*sequence, hit.pages + 1);
   sequence->computed = hit.pages * store_.options().page_size;
   if (!std::exchange(sequence->has_started, true)) {
-    sequence->cached_tokens = sequence->computed;
+    sequence->cached_tokens = std::max(sequence->computed - sequence->job.virtual_tokens(), 0);
     sequence->stats.queue_seconds = now_ - sequence->job.arrival;
-    totals_.prompt_tokens += sequence->prompt_length;
+    totals_.prompt_tokens += sequence->prompt_length - sequence->job.virtual_tokens();
     totals_.cached_tokens += sequence->cached_tokens;
   }
   sequence->has_borrowed = hit.pages > 0;
@@ -135,14 +156,14 @@ void Scheduler::preempt(Position sequence) {
 }
 
 void Scheduler::end(Position sequence, FinishReason reason, std::optional<Error> error) {
-  if (sequence->slot == Sequence::kNoSlot) waiting_.leave(running_, sequence);
+  if (sequence->slot == Sequence::kNoSlot) (sequence->awaits_adapter ? held_ : waiting_).leave(running_, sequence);
   if (!sequence->has_started) sequence->stats.queue_seconds = std::max(now_ - sequence->job.arrival, 0.0);
   vacate(*sequence);
   capacity_.learn(*sequence);
   report_.endings.push_back({.recipient = std::move(sequence->job.recipient),
                              .reason = reason,
                              .error = std::move(error),
-                             .prompt_length = sequence->prompt_length,
+                             .prompt_length = sequence->prompt_length - sequence->job.virtual_tokens(),
                              .stats = sequence->stats});
   deadlines_.erase({sequence->job.deadline(), sequence->job.id});
   by_id_.erase(sequence->job.id);

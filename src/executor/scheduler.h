@@ -46,6 +46,9 @@ class Scheduler {
   Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies);
 
   bool is_idle() const { return by_id_.empty(); }
+  // Whether every open job, if there is any, waits for its adapter.
+  bool is_stalled() const { return std::ssize(by_id_) == held_.size(); }
+  std::optional<double> next_deadline() const;
   // The most tokens that one sequence can have. Any thread may ask.
   std::int64_t longest_sequence() const;
   EngineStats stats() const;
@@ -58,6 +61,8 @@ class Scheduler {
   void set_time(double now);
   // The job fits in the cache and in a step's page tables.
   void add(Job job);
+  // Queues the jobs whose adapters have arrived, and ends those whose adapters cannot.
+  void notice_adapters();
   void cancel(RequestId id);
   // Refuses the last in the queue, unless it has begun.
   void shed(const Error& error);
@@ -96,6 +101,7 @@ class Scheduler {
   bool awaits_prefix(const Draft& draft, Sequence& sequence);
   bool admit(Position sequence);
 
+  void release_if_settled(Position sequence);
   void vacate(Sequence& sequence);
   void requeue(Position sequence);
   void preempt(Position sequence);
@@ -108,6 +114,7 @@ class Scheduler {
   Capacity capacity_;
   CostModel cost_;
   JobQueue waiting_;
+  JobQueue held_;  // Those that await their adapters.
   std::list<Sequence> running_;
   std::unordered_map<RequestId, Position> by_id_;
   std::set<std::pair<double, RequestId>> deadlines_;

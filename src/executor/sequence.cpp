@@ -4,11 +4,20 @@
 
 namespace bolide {
 
+namespace {
+
+std::vector<Token> after_placeholders(std::vector<Token> prompt, int count) {
+  prompt.insert(prompt.begin(), count, Token{0});
+  return prompt;
+}
+
+}  // namespace
+
 Sequence::Sequence(Job&& submitted, StateStore& store)
-    : tokens(std::move(submitted.prompt)),
+    : tokens(after_placeholders(std::move(submitted.prompt), submitted.virtual_tokens())),
       prompt_length(length()),
       max_length(prompt_length + submitted.max_tokens),
-      reported(submitted.scores_prompt ? 1 : prompt_length),
+      reported(submitted.scores_prompt ? submitted.virtual_tokens() + 1 : prompt_length),
       table(store, submitted.salt),
       job(std::move(submitted)) {}
 
@@ -27,6 +36,7 @@ void Sequence::add_rows(StepPlan& plan, int count) {
   const auto rows = is_ahead ? std::span(&kNewestToken, 1) : std::span<const Token>(&tokens[computed], count);
   const int first_row =
       plan.add({.position = computed, .slot = slot, .prompt_length = prompt_length}, rows, table.pages(0));
+  if (job.adapter) plan.adapters.push_back({static_cast<int>(plan.spans.size()) - 1, job.adapter->adapter()});
   for (int group = 1; group < table.groups(); ++group) {
     std::vector<Page>& pages = plan.later_pages[group - 1];
     pages.insert(pages.end(), table.pages(group).begin(), table.pages(group).end());

@@ -56,6 +56,7 @@ struct Sequence {
 
   int first_chosen() const { return std::max(computed, reported - 1); }
 
+  // A soft prompt's virtual tokens come first, as placeholders. Here they count as part of the prompt.
   std::vector<Token> tokens;
   int prompt_length;
   int max_length;
@@ -64,6 +65,7 @@ struct Sequence {
   int slot = kNoSlot;
   int cached_tokens = 0;
   std::int64_t first_step = 0;  // Since it was last admitted.
+  bool awaits_adapter = false;
   bool has_started = false;
   bool has_borrowed = false;  // Whether its first pages came from the prefix index.
   bool may_borrow = true;

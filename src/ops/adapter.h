@@ -32,27 +32,15 @@ struct InsertEmbeddings final : Op {
   bool writes_state() const override { return true; }
 };
 
-// What a kernel needs to know of a LowRank node.
-struct LowRankShape {
-  static LowRankShape of(const Graph& graph, const Node& node) {
-    const LowRank& op = *node.as<LowRank>();
-    const Type& x = graph.type(node.input(0));
-    LowRankShape shape{.site = op.site,
-                       .depth = static_cast<int>(x.width()),
-                       .features = static_cast<int>(graph.type(node.outputs.front()).width()),
-                       .on_outputs = x.shape.front().symbol == Symbol::outputs};
-    for (std::size_t i = 0; i < op.origin.parts.size(); ++i) shape.part_features[i] = op.origin.parts[i].rows;
-    return shape;
-  }
-  const AdapterGroup* groups(const StepAdapters& step) const {
-    return on_outputs ? step.output_groups : step.row_groups;
-  }
-
-  int site = 0;
-  int depth = 0;
-  int features = 0;
-  bool on_outputs = false;
-  int part_features[kMaxLowRankParts] = {};
-};
+inline LowRankShape low_rank_shape(const Graph& graph, const Node& node) {
+  const LowRank& op = *node.as<LowRank>();
+  const Type& x = graph.type(node.input(0));
+  LowRankShape shape{.site = op.site,
+                     .depth = static_cast<int>(x.width()),
+                     .features = static_cast<int>(graph.type(node.outputs.front()).width()),
+                     .on_outputs = x.shape.front().symbol == Symbol::outputs};
+  for (std::size_t i = 0; i < op.origin.parts.size(); ++i) shape.part_features[i] = op.origin.parts[i].rows;
+  return shape;
+}
 
 }  // namespace bolide

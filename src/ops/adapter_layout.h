@@ -71,4 +71,17 @@ struct StepAdapters {
   const std::byte* const* embeddings = nullptr;
 };
 
+// What a kernel needs to know of a LowRank node.
+struct LowRankShape {
+  const AdapterGroup* groups(const StepAdapters& step) const {
+    return on_outputs ? step.output_groups : step.row_groups;
+  }
+
+  int site = 0;
+  int depth = 0;
+  int features = 0;
+  bool on_outputs = false;
+  int part_features[kMaxLowRankParts] = {};
+};
+
 }  // namespace bolide

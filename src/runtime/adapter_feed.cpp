@@ -51,7 +51,7 @@ void AdapterFeed::prepare(const StepPlan& plan) {
     conditions_ |= adapter->conditions;
     if (adapter->conditions) std::fill_n(&images[span.first_row], span.rows, adapter->image);
     for (int row = 0; row < std::min(span.rows, adapter->virtual_tokens - span.position); ++row) {
-      embeddings_[span.first_row + row] = adapter->embeddings + (span.position + row) * adapter->embedding_bytes;
+      embeddings_[span.first_row + row] = adapter->image + (span.position + row) * adapter->embedding_bytes;
       conditions_ |= InsertEmbeddings::kCondition;
     }
   }

@@ -13,10 +13,10 @@ namespace bolide {
 // An adapter's image in device memory, which stays there for as long as this object lives.
 struct DeviceAdapter : std::enable_shared_from_this<DeviceAdapter> {
   const std::byte* image = nullptr;
-  std::uint32_t conditions = 0;  // Of the LowRank nodes that it has weights for.
-  // A soft prompt's embeddings stand for a sequence's first tokens.
+  std::uint32_t conditions = 0;       // Of the LowRank nodes that it has weights for.
+  std::vector<LowRankEntry> entries;  // The host's copy.
+  // A soft prompt's image is a table of embeddings, which stand for a sequence's first tokens.
   int virtual_tokens = 0;
-  const std::byte* embeddings = nullptr;
   std::int64_t embedding_bytes = 0;  // Of one.
 };
 

@@ -57,6 +57,8 @@ class Device {
 
   // Queues a copy between any two buffers of this device.
   virtual void copy(void* target, const void* source, std::int64_t bytes) = 0;
+  // Copies from any host memory, beside the queue, and returns when that is done. Any thread may call it at any time.
+  virtual void upload(void* target, const void* source, std::int64_t bytes) = 0;
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
   // The default suits a device that is not asynchronous.
   virtual std::unique_ptr<SideQueue> make_side_queue();

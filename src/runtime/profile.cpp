@@ -1,7 +1,9 @@
 // Runner::profile: the time of a step and of each of its kernels, beside the least work that they need.
 #include <algorithm>
+#include <set>
 
 #include "core/error.h"
+#include "ops/adapter.h"
 #include "ops/linear.h"
 #include "ops/rows.h"
 #include "runtime/runner.h"
@@ -20,6 +22,20 @@ void add_attention_work(const Attend& attend, const StepPlan& plan, KernelProfil
   }
 }
 
+void add_adapter_work(const Graph& graph, const Node& node, const StepPlan& plan, KernelProfile& profile) {
+  const LowRankShape shape = low_rank_shape(graph, node);
+  std::set<const DeviceAdapter*> counted;
+  for (const auto& [span, adapter] : plan.adapters) {
+    double weights = 0;
+    for (int part = 0; part < kMaxLowRankParts; ++part) {
+      weights +=
+          static_cast<double>(adapter->entries[shape.site].ranks[part]) * (shape.depth + shape.part_features[part]);
+    }
+    if (counted.insert(adapter).second) profile.bytes += weights * size_of(node.as<LowRank>()->weights);
+    profile.flops += 2 * weights * (shape.on_outputs ? 1 : plan.spans[span].rows);
+  }
+}
+
 void add_work(const Program& program, std::size_t index, const StepPlan& plan, KernelProfile& profile) {
   const Graph& graph = program.graph;
   const Node& node = graph.nodes[index];
@@ -31,6 +47,7 @@ void add_work(const Program& program, std::size_t index, const StepPlan& plan, K
     return;
   }
   for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+    if (node.as<Linear>() && input == Linear::addend) continue;
     const Place& place = program.launches[index].inputs[input];
     profile.bytes +=
         place.space == Place::constants
@@ -38,6 +55,7 @@ void add_work(const Program& program, std::size_t index, const StepPlan& plan, K
                                       ->constant.bytes)
             : bytes(node.inputs[input]);
   }
+  if (node.as<LowRank>()) add_adapter_work(graph, node, plan, profile);
   if (const auto* attend = node.as<Attend>()) add_attention_work(*attend, plan, profile);
   if (node.as<Linear>()) {
     profile.flops += 2.0 * static_cast<double>(graph.type(node.input(Linear::x)).shape.front().at(sizes) *
@@ -46,6 +64,10 @@ void add_work(const Program& program, std::size_t index, const StepPlan& plan, K
 }
 
 std::string kernel_name(const Graph& graph, const Node& node) {
+  if (node.as<LowRank>()) {
+    const LowRankShape shape = low_rank_shape(graph, node);
+    return fmt::format("{} {}x{}", node.op->name(), shape.features, shape.depth);
+  }
   if (!node.as<Linear>()) return node.op->name();
   const Weight& weight = *graph.value(node.input(Linear::weight)).weight;
   return fmt::format("{}{} {}x{}", node.op->name(), node.has_input(Linear::residual) ? "+residual" : "", weight.rows(),

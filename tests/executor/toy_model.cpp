@@ -53,6 +53,7 @@ class LazyDevice final : public Device {
   void copy(void* target, const void* source, std::int64_t bytes) override {
     enqueue([=, this] { std::memcpy(target, source, std::min(bytes, most_copied_bytes)); });
   }
+  void upload(void* target, const void* source, std::int64_t bytes) override { std::memcpy(target, source, bytes); }
   std::unique_ptr<Event> make_event(bool) override { return std::make_unique<Mark>(*this); }
   std::unique_ptr<SideQueue> make_side_queue() override { return std::make_unique<LazySideQueue>(*this); }
 

@@ -58,6 +58,7 @@ def make_checkpoint(folder, config, dtype="float32", shard_size="50GB", respell=
 class Request:
     prompt: list[int]
     echo: bool = True  # Whether the prompt's positions are compared too.
+    adapter: str = ""
 
 
 def random_requests(vocabulary, lengths, echo=True):
@@ -85,7 +86,7 @@ class Bolide:
     def run(self, folder, *waves, **options):
         """The requests of a wave run at once, and each wave after the one before."""
         options = {"model": str(folder), "device": DEVICE, "kv_cache_tokens": 4096} | options
-        lines = [[" ".join(map(str, [NEW_TOKENS, int(r.echo), *r.prompt])) for r in wave] for wave in waves]
+        lines = [[" ".join(map(str, [NEW_TOKENS, int(r.echo), *r.prompt, r.adapter])) for r in wave] for wave in waves]
         output = self.scratch / "logits.bin"
         done = subprocess.run(
             [self.tool, json.dumps(options), output],

@@ -1,8 +1,9 @@
 // write_logits OPTIONS_JSON OUTPUT_FILE < requests
 //
 // Each line of input is a greedy request: its number of new tokens, 1 to score its prompt too or else 0, and its token
-// ids. Requests run at once, except that an empty line waits for those before it. For each, the output holds four int32
-// (cached tokens, new tokens, rows, vocabulary), the new tokens, and the float32[rows, vocabulary] logits.
+// ids, and perhaps the name of an adapter. Requests run at once, except that an empty line waits for those before it.
+// For each, the output holds four int32 (cached tokens, new tokens, rows, vocabulary), the new tokens, and the
+// float32[rows, vocabulary] logits.
 #include <deque>
 #include <fstream>
 #include <future>
@@ -47,6 +48,10 @@ class Recording {
 };
 
 EngineOptions parse_options(const Config& json) {
+  std::vector<AdapterSource> adapters;
+  if (const auto sources = json.object("adapters")) {
+    for (const std::string& name : sources->keys()) adapters.push_back({name, *sources->text(name)});
+  }
   return {.model = json.text("model").value(),
           .device = json.text("device").value(),
           .dtype = json.text("dtype").value_or("auto"),
@@ -54,6 +59,7 @@ EngineOptions parse_options(const Config& json) {
           .kv_cache_dtype = json.text("kv_cache_dtype").value_or("auto"),
           .pack_weights = json.flag("pack_weights").value_or(true),
           .random_weights = json.flag("random_weights").value_or(false),
+          .adapters = std::move(adapters),
           .max_context = json.integer("max_context"),
           .kv_cache_tokens = json.integer("kv_cache_tokens"),
           .max_step_tokens = json.integer("max_step_tokens")};
@@ -64,6 +70,8 @@ Request parse_request(const std::string& line) {
   Request request{.max_tokens = 0, .sampling = {.temperature = 0}, .ignore_eos = true, .logits = true};
   words >> *request.max_tokens >> request.echo;
   request.prompt = std::vector<Token>(std::istream_iterator<Token>(words), {});
+  words.clear();
+  std::getline(words, request.adapter);
   return request;
 }
 

@@ -49,7 +49,7 @@ std::vector<float> low_rank_row(const LowRankShape& shape, DType dtype, const Ad
 class PanelLowRank final : public Kernel {
  public:
   PanelLowRank(const Graph& graph, const Node& node)
-      : shape_(LowRankShape::of(graph, node)), dtype_(node.as<LowRank>()->weights) {}
+      : shape_(low_rank_shape(graph, node)), dtype_(node.as<LowRank>()->weights) {}
 
   std::int64_t workspace_bytes(const StepLimits& limits) const override {
     return std::int64_t{shape_.on_outputs ? limits.outputs : limits.rows} * kRanks * size_of(DType::f32);
@@ -163,7 +163,7 @@ std::unique_ptr<Kernel> make_insert_embeddings(const Graph& graph, const Node& n
 
 std::unique_ptr<Kernel> make_reference_low_rank(const Graph& graph, const Node& node) {
   if (!node.as<LowRank>()) return nullptr;
-  return kernel_from([shape = LowRankShape::of(graph, node), weights = node.as<LowRank>()->weights,
+  return kernel_from([shape = low_rank_shape(graph, node), weights = node.as<LowRank>()->weights,
                       dtype = graph.type(node.input(0)).dtype](const Call& call) {
     CpuDevice::of(call).pool().for_each(call.sizes.adapter_groups, [&](std::int64_t index) {
       const AdapterGroup& group = shape.groups(call.adapters)[index];

@@ -30,6 +30,7 @@ class CpuDevice final : public Device {
   void load(std::span<const PlacedConstant> constants, std::byte* base) override;
 
   void copy(void* target, const void* source, std::int64_t bytes) override;
+  void upload(void* target, const void* source, std::int64_t bytes) override { copy(target, source, bytes); }
   std::unique_ptr<Event> make_event(bool timed) override;
 
  private:

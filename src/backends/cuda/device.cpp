@@ -122,6 +122,17 @@ void CudaDevice::copy(void* target, const void* source, std::int64_t bytes) {
   queue_.fence();
 }
 
+// In pieces, so that a step's own copies and launches never wait long for the driver or the copy engine.
+void CudaDevice::upload(void* target, const void* source, std::int64_t bytes) {
+  constexpr std::int64_t kPieceBytes = 1 << 20;
+  for (std::int64_t done = 0; done < bytes; done += kPieceBytes) {
+    check(cudaMemcpyAsync(static_cast<char*>(target) + done, static_cast<const char*>(source) + done,
+                          std::min(kPieceBytes, bytes - done), cudaMemcpyHostToDevice, cudaStreamPerThread),
+          "copying to the GPU");
+  }
+  check(cudaStreamSynchronize(cudaStreamPerThread), "copying to the GPU");
+}
+
 std::unique_ptr<Event> CudaDevice::make_event(bool timed) {
   return std::make_unique<CudaEvent>(queue_.stream(), timed);
 }

@@ -28,6 +28,7 @@ class CudaDevice final : public Device {
   void load(std::span<const PlacedConstant> constants, std::byte* base) override;
 
   void copy(void* target, const void* source, std::int64_t bytes) override;
+  void upload(void* target, const void* source, std::int64_t bytes) override;
   std::unique_ptr<Event> make_event(bool timed) override;
   std::unique_ptr<SideQueue> make_side_queue() override { return side_queue_of(queue_); }
 

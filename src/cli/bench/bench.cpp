@@ -46,7 +46,9 @@ int run_bench(const BenchOptions& options) {
   std::optional<Engine> engine;
   if (!options.url) {
     const Clock::time_point start = Clock::now();
-    engine.emplace(options.engine);
+    EngineOptions settings = options.engine;
+    for (const StepMix& mix : mixes) settings.enable_adapters |= mix.adapters > 0;
+    engine.emplace(settings);
     report.process = {.device = engine->memory_plan().device.name,
                       .model = engine->model(),
                       .load_seconds = std::chrono::duration<double>(Clock::now() - start).count()};

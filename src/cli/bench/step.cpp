@@ -25,6 +25,9 @@ bool take_part(std::string_view& text, StepMix& mix) {
     return take_number(text, 1, mix.streams) && take_text(text, "x") && take_number(text, 0, mix.stream_context);
   }
   if (mix.prefix == 0 && take_text(text, "prefix=")) return take_number(text, 1, mix.prefix);
+  if (mix.adapters == 0 && take_text(text, "lora=")) {
+    return take_number(text, 1, mix.adapters) && take_text(text, "x") && take_number(text, 1, mix.adapter_rank);
+  }
   return mix.prompts == 0 && take_text(text, "prompt=") && take_number(text, 1, mix.prompts) && take_text(text, "x") &&
          take_number(text, 1, mix.prompt_length);
 }
@@ -33,7 +36,8 @@ std::string name_of(const StepMix& mix) {
   const std::string decode = fmt::format("decode={}x{}", mix.streams, mix.stream_context);
   const std::string prompt = fmt::format("prompt={}x{}", mix.prompts, mix.prompt_length);
   const std::string prefix = mix.prefix > 0 ? fmt::format(",prefix={}", mix.prefix) : "";
-  return (mix.prompts == 0 ? decode : mix.streams == 0 ? prompt : decode + "," + prompt) + prefix;
+  const std::string lora = mix.adapters > 0 ? fmt::format(",lora={}x{}", mix.adapters, mix.adapter_rank) : "";
+  return (mix.prompts == 0 ? decode : mix.streams == 0 ? prompt : decode + "," + prompt) + prefix + lora;
 }
 
 double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
@@ -48,7 +52,7 @@ StepMix parse_step_mix(std::string_view text) {
   if (!is_valid || !rest.empty() || mix.streams + std::int64_t{mix.prompts} == 0) {
     fail(ErrorCode::invalid_argument,
          "--step must be decode=STREAMSxCONTEXT, prompt=COUNTxLENGTH or both with a comma between, and then "
-         "perhaps ,prefix=LENGTH, but is '{}'",
+         "perhaps ,prefix=LENGTH or ,lora=COUNTxRANK, but is '{}'",
          text);
   }
   return mix;

@@ -42,6 +42,10 @@ void randomize_cache(Runner& runner, std::int64_t pages, std::mt19937& random) {
   const DType dtype = runner.program().states.front().dtype;
   std::vector<std::byte> pattern(values.size() * size_of(dtype));
   convert(values.data(), DType::f32, pattern.data(), dtype, std::ssize(values));
+  if (runner.program().states.front().coding) {
+    // Without the highest bit of the exponent, neither a code nor a scale is NaN.
+    std::ranges::generate(pattern, [&] { return static_cast<std::byte>(random() & 0xbf); });
+  }
   runner.fill_cache(pattern, pages);
 }
 

@@ -24,6 +24,7 @@ struct Sizes {
   int chunks = 0;
   int adapter_groups = 0;        // See ops/adapter_layout.h.
   std::uint32_t conditions = 0;  // See Node::condition.
+  bool shares_prefixes = false;  // See Span::shared.
 
   auto operator<=>(const Sizes&) const = default;
 };

@@ -14,6 +14,13 @@ namespace bolide {
 // As a row's token: the newest token of the span's slot, which only the device knows yet.
 inline constexpr std::int32_t kNewestToken = -1;
 
+// Single rows whose page tables begin alike form groups, which kernels may use to read those pages once.
+struct SharedPrefix {
+  std::int32_t pages = 0;  // 0 for a span in no group.
+  std::int32_t place = 0;  // Among all the spans that share. A group's places are consecutive.
+  std::int32_t spans = 0;  // The size of the group, in the span with its first place only.
+};
+
 struct Span {
   std::int32_t first_row = 0;
   std::int32_t rows = 0;
@@ -22,6 +29,7 @@ struct Span {
   std::int32_t first_page = 0;
   std::int32_t slot = 0;
   std::int32_t prompt_length = 0;  // For rotary scaling that depends on length.
+  SharedPrefix shared;             // Set by the Runner.
 };
 
 struct Step {

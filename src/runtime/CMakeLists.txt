@@ -1,1 +1,3 @@
-bolide_module(runtime SOURCES adapter_feed.cpp device.cpp profile.cpp program.cpp runner.cpp step_plan.cpp USES bolide_ops)
+bolide_module(runtime
+  SOURCES adapter_feed.cpp device.cpp profile.cpp program.cpp runner.cpp shared_prefixes.cpp step_plan.cpp
+  USES bolide_ops)

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "ops/rows.h"
+#include "runtime/shared_prefixes.h"
 
 namespace bolide {
 namespace {
@@ -129,6 +130,7 @@ Sizes Runner::bucket(const StepPlan& plan) const {
       device_.bucket({step.rows, step.outputs, single_rows, step.span_count - single_rows, adapters_.groups()},
                      program_.limits.sizes());
   sizes.conditions = adapters_.conditions();
+  sizes.shares_prefixes = shares_prefixes_;
   return sizes;
 }
 
@@ -163,6 +165,10 @@ void Runner::submit(const StepPlan& plan) {
   Flight& flight = flights_[submitted_ % kMaxStepsInFlight];
   for (std::size_t group = 0; group == 0 || group < groups_.size(); ++group) {
     plan.write(&flight.step[group * step_stride_], group);
+    if (group < groups_.size() && groups_[group].window == 0) {
+      shares_prefixes_ =
+          mark_shared_prefixes(*reinterpret_cast<Step*>(&flight.step[group * step_stride_]), program_.page_size);
+    }
     device_.copy(&step_[group * step_stride_], &flight.step[group * step_stride_], step.bytes());
   }
 

@@ -97,6 +97,7 @@ class Runner {
   std::vector<void*> states_;
   std::vector<Addresses> addresses_;
   std::array<Flight, kMaxStepsInFlight> flights_;
+  bool shares_prefixes_ = false;  // In the step that was submitted last.
   std::int64_t submitted_ = 0;
   std::int64_t finished_ = 0;
 };

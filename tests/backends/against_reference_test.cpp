@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "backends/cases.h"
@@ -54,10 +55,18 @@ Slack slack_for(const Flips& flips, DType dtype) {
   return {.worst = flips.step + 8 * typical, .typical = typical};
 }
 
+// A rounding to E4M3 errs by 2.6% in the root mean square. Two of them fall on each weight.
+Slack slack_for(const Case& test, const std::vector<Chunk>& step, DType dtype) {
+  const Slack slack = slack_for(test.flips, dtype);
+  const bool is_wide = test.deterministic || !test.scenario.forks.empty() ||
+                       std::ranges::any_of(step, [](const Chunk& chunk) { return chunk.rows > 1; });
+  return test.fp8_products && is_wide ? Slack{slack.worst + 0.15, slack.typical + 0.02} : slack;
+}
+
 void check(const Case& test, DType dtype, Device& device, DType activations, const Oracle& oracle) {
   constexpr int kMostReports = 2;
   Graph graph = graph_of(test, dtype, activations);
-  RunOptions options;
+  RunOptions options{.deterministic = test.deterministic};
   for (const StateSpec& state : states_of(graph)) {
     options.first_page = divide_up(test.skipped_elements, 2 * state.shape.kv_width() * device.target().page_size);
   }
@@ -68,8 +77,9 @@ void check(const Case& test, DType dtype, Device& device, DType activations, con
   for (std::size_t step = 0; step < trace.steps.size(); ++step) {
     for (std::size_t result = 0; result < trace.steps[step].size(); ++result) {
       const Matrix& got = trace.steps[step][result];
-      const std::string report = mismatch(got, oracle.wanted(step, result, got.rows),
-                                          test.amplification * roundoff_of(dtype), slack_for(test.flips, dtype));
+      const std::string report =
+          mismatch(got, oracle.wanted(step, result, got.rows), test.amplification * roundoff_of(dtype),
+                   slack_for(test, test.scenario.steps[step], dtype));
       (report.empty() ? passed : failed) += fmt::format(" {}", got.rows.size());
       if (!report.empty() && ++report_count <= kMostReports) {
         reports += fmt::format("\n  step {} ({} spans): {}", step, test.scenario.steps[step].size(), report);

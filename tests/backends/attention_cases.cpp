@@ -40,6 +40,26 @@ Scenario crowd() {
            joined(decoding(0, kSequences - 1), {{kSequences - 1, 70}}), decoding(0, kSequences)}};
 }
 
+// Streams go on from two sequences, some of them from a third that does so itself, and some from none.
+Scenario shared_prefixes(int streams) {
+  Scenario scenario{{{{0, 1100}, {1, 330}}, {{2, 700}}}};
+  scenario.forks = {{2, 0, 64}};
+  for (int sequence = 3; sequence < streams; ++sequence) {
+    const Fork kinds[] = {{sequence, 0, 1088}, {sequence, 1, 320}, {sequence, 0, 1088}, {sequence, 2, 704}};
+    if (sequence % 5 < 4) scenario.forks.push_back(kinds[sequence % 5]);
+  }
+  scenario.steps.insert(scenario.steps.end(),
+                        {each_of(3, streams - 3, [](int sequence) { return sequence == 5 ? 600 : 1 + sequence % 3; }),
+                         decoding(0, streams), joined(decoding(1, streams - 1), {{0, 70}}), decoding(0, 40)});
+  return scenario;
+}
+
+// Long and short prompts beside streams, with more work than a GPU has multiprocessors.
+Scenario busy() {
+  return {{each_of(0, 40, [](int sequence) { return 3 + sequence * 37 % 200; }), joined(decoding(0, 39), {{39, 1300}}),
+           joined(decoding(0, 39), {{39, 100}}), decoding(0, 40)}};
+}
+
 std::string name_of(const AttentionOptions& options) {
   const AttentionShape& shape = options.shape;
   return fmt::format("size{}_group{}_kv{}_window{}{}{}{}", shape.head_size, shape.group(), shape.kv_heads, shape.window,
@@ -79,7 +99,10 @@ std::vector<Case> attention_cases(Processor processor) {
                          },
                      .scenario = scenario,
                      .amplification = 24,
-                     .flips = options.coding ? Flips::of(options.coding->code, 2) : Flips{}});
+                     .flips = options.coding ? Flips::of(options.coding->code, 2) : Flips{},
+                     .fp8_products = on_gpu && options.coding && options.coding->code == Code::fp8 &&
+                                     options.shape.head_size % 64 == 0,
+                     .deterministic = std::string_view(kind).starts_with("deterministic")});
   };
   // Heads, key heads, head size, window.
   const AttentionOptions assorted[] = {
@@ -107,8 +130,15 @@ std::vector<Case> attention_cases(Processor processor) {
     add("crowd", crowd(), {.shape = {8, 2, 128, 0}, .rotate = true});
     add("long", long_context(3000), {.shape = {4, 1, 128, 0}, .rotate = true});
     add("long", long_context(3000), {.shape = {6, 2, 64, 0}, .bias = true, .rotate = true});
+    add("long", long_context(1500), {.shape = {4, 1, 128, 300}, .rotate = true});
+    add("busy", busy(), {.shape = {14, 2, 64, 0}, .rotate = true});
+    add("shared", shared_prefixes(130), {.shape = {4, 1, 128, 0}, .rotate = true});
+    add("shared", shared_prefixes(50), {.shape = {10, 1, 64, 0}, .rotate = true});
+    add("deterministic", busy(), {.shape = {4, 4, 64, 0}, .rotate = true});
+    add("deterministic", long_context(3000), {.shape = {3, 1, 128, 1100}, .rotate = true});
     add("long", long_context(1500), {.shape = {8, 1, 80, 1000}, .rotate = true});
   } else {
+    add("shared", shared_prefixes(40), {.shape = {1, 1, 16, 0}, .rotate = true});
     add("mixed", mixed_steps(5), {.shape = {2, 1, 256, 0}, .rotate = true});
     add("mixed", mixed_steps(5), {.shape = {2, 2, 6, 1}, .rotate = true});
   }
@@ -125,6 +155,9 @@ std::vector<Case> attention_cases(Processor processor) {
     add("mixed", mixed, {.shape = {6, 3, 64, 16}, .rotate = true, .head_norms = true, .coding = coding});
     add("mixed", mixed, {.shape = {4, 2, 80, 0}, .bias = true, .rotate = true, .coding = coding});
     add("crowd", crowd(), {.shape = {4, 2, 128, 0}, .rotate = true, .coding = coding});
+    add("busy", busy(), {.shape = {4, 4, 128, 200}, .rotate = true, .coding = coding});
+    add("shared", shared_prefixes(50), {.shape = {4, 1, 128, 0}, .rotate = true, .coding = coding});
+    add("deterministic", long_context(2100), {.shape = {2, 1, 64, 0}, .rotate = true, .coding = coding});
     add("long", long_context(2100), {.shape = {4, 1, 128, 0}, .rotate = true, .coding = coding});
   }
 

@@ -29,6 +29,9 @@ struct Case {
   // So many elements of each state's pool lie before the first page that is used.
   std::int64_t skipped_elements = 0;
   Flips flips;
+  // Whether a GPU rounds queries and weights to E4M3, in chunks and wherever else its wide kernel takes them.
+  bool fp8_products = false;
+  bool deterministic = false;
 };
 
 // A GPU has more kernels to choose among, and the time to try them all.

@@ -1,4 +1,5 @@
-// On the CPU, a row's bits depend on its sequence alone: not on the batch, the chunks, the pages or the threads.
+// On the CPU, and on a GPU if asked, a row's bits depend on its sequence alone:
+// not on the batch, the chunks, the pages or the threads.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -13,12 +14,12 @@ namespace bolide::test {
 namespace {
 
 // The longest spans three segments of attention and two bands of a product.
-const std::vector<int> kLengths = {531, 70, 33, 1};
+const std::vector<int> kCpuLengths = {531, 70, 33, 1}, kGpuLengths = {2300, 1030, 70, 33, 1};
 
 // Every row is an output. `rows(sequence)` is the most that a sequence adds in a step.
-Scenario chunked(const std::function<int(int)>& rows) {
+Scenario chunked(const std::vector<int>& lengths, const std::function<int(int)>& rows) {
   Scenario scenario;
-  for (std::vector<int> left = kLengths; left != std::vector<int>(left.size());) {
+  for (std::vector<int> left = lengths; left != std::vector<int>(left.size());) {
     std::vector<Chunk> step;
     for (int sequence = 0; sequence < std::ssize(left); ++sequence) {
       const int count = std::min(left[sequence], rows(sequence));
@@ -48,29 +49,26 @@ struct Variant {
   std::optional<Rounding> rounding;
 };
 
-void check_invariance(cpu::InstructionSet set, DType dtype, const Variant& variant) {
-  const AttentionOptions& layer = variant.layer;
-  RandomGraph builder(dtype, DType::f32);
-  builder.formats = variant.formats;
-  builder.rounding = variant.rounding;
-  // The hidden layers are deeper than one block of a product.
-  builder.keep(builder.model(layer.rotate ? 173 : 40, layer.rotate ? 1 : 2, layer));
+// `run_on` gets a number of threads, which it may ignore.
+using RunOn = std::function<Trace(int threads, const Scenario&, const RunOptions&)>;
+
+void check_invariance(const std::vector<int>& lengths, const RunOn& run_on) {
   std::uint64_t page_seed = 0;
   const auto logits = [&](int threads, const Scenario& scenario) {
-    const auto device = cpu::open_device({.threads = threads, .instruction_set = set});
-    return rows_of(run(*device, builder.graph, scenario, {.page_seed = ++page_seed}));
+    return rows_of(run_on(threads, scenario, {.page_seed = ++page_seed, .deterministic = true}));
   };
 
   Random random(1);
   Scenario alone;
-  for (int sequence = 0; sequence < std::ssize(kLengths); ++sequence) {
-    alone.steps.push_back({{sequence, kLengths[sequence], kLengths[sequence]}});
+  for (int sequence = 0; sequence < std::ssize(lengths); ++sequence) {
+    alone.steps.push_back({{sequence, lengths[sequence], lengths[sequence]}});
   }
   const auto wanted = logits(1, alone);
   const std::tuple<const char*, int, Scenario> others[] = {
-      {"in one step", 3, chunked([](int) { return 1000; })},
-      {"decoded", 2, chunked([](int) { return 1; })},
-      {"in random chunks", 5, chunked([&](int) { return random.below(2) ? random.below(3) : random.below(60); })},
+      {"in one step", 3, chunked(lengths, [](int) { return 10000; })},
+      {"decoded", 2, chunked(lengths, [](int) { return 1; })},
+      {"in random chunks", 5,
+       chunked(lengths, [&](int) { return random.below(2) ? random.below(3) : random.below(60); })},
   };
   for (const auto& [name, threads, scenario] : others) {
     const auto found = logits(threads, scenario);
@@ -83,7 +81,42 @@ void check_invariance(cpu::InstructionSet set, DType dtype, const Variant& varia
   }
 }
 
+void check_cpu(cpu::InstructionSet set, DType dtype, const Variant& variant) {
+  const AttentionOptions& layer = variant.layer;
+  RandomGraph builder(dtype, DType::f32);
+  builder.formats = variant.formats;
+  builder.rounding = variant.rounding;
+  // The hidden layers are deeper than one block of a product.
+  builder.keep(builder.model(layer.rotate ? 173 : 40, layer.rotate ? 1 : 2, layer));
+  check_invariance(kCpuLengths, [&](int threads, const Scenario& scenario, const RunOptions& options) {
+    return run(*cpu::open_device({.threads = threads, .instruction_set = set}), builder.graph, scenario, options);
+  });
+}
+
+// Attention and a norm, without the products around them. The engine's tests take whole models.
+void check_gpu_attention(DType dtype, AttentionShape shape, std::optional<CacheCoding> coding, Device& device) {
+  RandomGraph g(dtype, dtype);
+  const auto input = [&](std::int64_t width) { return g.input(static_cast<int>(width)); };
+  const ValueId query = input(shape.query_width()), key = input(shape.kv_width()), value = input(shape.kv_width());
+  g.keep(g.norm(Norm::rms, g.attend(query, key, value, {.shape = shape, .coding = coding}, 0.2f)));
+  check_invariance(kGpuLengths, [&](int, const Scenario& scenario, const RunOptions& options) {
+    return run(device, g.graph, scenario, options);
+  });
+}
+
 [[maybe_unused]] const bool invariance_registered = [] {
+  const std::pair<const char*, std::optional<CacheCoding>> caches[] = {
+      {"floats", std::nullopt}, {"fp8", CacheCoding{Code::fp8, 0.03f, 0.02f}}, {"int8", CacheCoding{Code::int8}}};
+  for (const auto& [cache, coding] : caches) {
+    for (const auto& [dtype, shape] : {std::pair{DType::bf16, AttentionShape{4, 1, 128, 0}},
+                                       {DType::f16, {10, 2, 64, 1100}},
+                                       {DType::bf16, {2, 1, 80, 100}}}) {
+      register_test(fmt::format("same_bits_attention_size{}_{}", shape.head_size, cache),
+                    dtype == DType::bf16 ? "bf16_cuda" : "f16_cuda", "cuda",
+                    std::bind_front(check_gpu_attention, dtype, shape, coding));
+    }
+  }
+
   const Variant variants[] = {
       {"gpt2", {.shape = {2, 2, 20, 0}, .bias = true}},
       {"windowed", {.shape = {5, 1, 48, 100}, .rotate = true, .head_norms = true}},
@@ -106,7 +139,7 @@ void check_invariance(cpu::InstructionSet set, DType dtype, const Variant& varia
         const std::string device(name_of(set));
         if (variant.rounding ? dtype != DType::bf16 : device.ends_with("vnni")) continue;
         register_test(fmt::format("same_bits_{}", variant.name), fmt::format("{}_{}", label, device), device,
-                      std::bind(check_invariance, set, dtype, variant));
+                      std::bind(check_cpu, set, dtype, variant));
       }
     }
   }

@@ -103,26 +103,34 @@ ValueId RandomGraph::gate(ValueId x, int out, Activation activation, bool bias) 
   return multiply(activated, linear(x, out, bias));
 }
 
+void RandomGraph::plan_for(const AttentionShape& shape) {
+  if (planned_shape_ == shape) return;
+  planned_shape_ = shape;
+  plan_ = append(PlanAttention(shape), {});
+  const int pairs = shape.head_size / 2;
+  std::vector<float> frequencies(pairs);
+  for (int pair = 0; pair < pairs; ++pair) frequencies[pair] = static_cast<float>(std::pow(1e4, -1.0 * pair / pairs));
+  rotations_ = append(Rotations({.amplitude = 1.1f}), {constant({pairs}, frequencies, DType::f32)});
+}
+
 ValueId RandomGraph::attention(ValueId x, const AttentionOptions& options) {
   const AttentionShape& shape = options.shape;
-  if (planned_shape_ != shape) {
-    planned_shape_ = shape;
-    plan_ = append(PlanAttention(shape), {});
-    const int pairs = shape.head_size / 2;
-    std::vector<float> frequencies(pairs);
-    for (int pair = 0; pair < pairs; ++pair) frequencies[pair] = static_cast<float>(std::pow(1e4, -1.0 * pair / pairs));
-    rotations_ = append(Rotations({.amplitude = 1.1f}), {constant({pairs}, frequencies, DType::f32)});
-  }
+  plan_for(shape);
   const auto heads = [&](int count) {
     ValueId y = linear(x, count * shape.head_size, options.bias);
     if (options.head_norms) y = norm(Norm::rms, y, shape.head_size);
     return options.rotate ? append(Rotate(), {y, rotations_}) : y;
   };
-  const StateSpec state{.index = states_++, .shape = shape, .dtype = weights_, .coding = options.coding};
-  const ValueId query =
-      append(AppendKv(state), {heads(shape.heads), heads(shape.kv_heads),
-                               linear(x, shape.kv_heads * shape.head_size, options.bias), expanded_[Expand::entries]});
-  return append(Attend(state, 1.1f / std::sqrt(static_cast<float>(shape.head_size))), {query, plan_});
+  const ValueId query = heads(shape.heads), key = heads(shape.kv_heads);
+  return attend(query, key, linear(x, shape.kv_heads * shape.head_size, options.bias), options,
+                1.1f / std::sqrt(static_cast<float>(shape.head_size)));
+}
+
+ValueId RandomGraph::attend(ValueId query, ValueId key, ValueId value, const AttentionOptions& options, float scale) {
+  plan_for(options.shape);
+  const StateSpec state{.index = states_++, .shape = options.shape, .dtype = weights_, .coding = options.coding};
+  const ValueId appended = append(AppendKv(state), {query, key, value, expanded_[Expand::entries]});
+  return append(Attend(state, scale), {appended, plan_});
 }
 
 ValueId RandomGraph::outputs_of(ValueId x) { return append(SelectOutputs(), {x}); }

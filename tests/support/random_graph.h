@@ -49,6 +49,8 @@ class RandomGraph {
   ValueId gate(ValueId x, int out, Activation activation = Activation::silu, bool bias = false);
   // With its query, key and value products, and a state of its own.
   ValueId attention(ValueId x, const AttentionOptions& options);
+  // Without them. Of the options, only the shape and the coding count.
+  ValueId attend(ValueId query, ValueId key, ValueId value, const AttentionOptions& options, float scale);
 
   ValueId outputs_of(ValueId x);
   // A float32 product with `table`, or with a weight of its own.
@@ -75,6 +77,7 @@ class RandomGraph {
   ValueId plain_matrix(int rows, int columns, std::vector<float> values);
   ValueId coded_matrix(int rows, int columns, float deviation);
   ValueId plain_table(int width, int rows);
+  void plan_for(const AttentionShape& shape);
   ValueId product_input(ValueId x);
   std::string next_name() const { return "weight_" + std::to_string(graph.value_count()); }
   ValueId vector(int size, float deviation, float mean);

@@ -26,7 +26,7 @@ struct SequenceState {
   int length = 0;
   int position = 0;
   bool device_knows_next = false;
-  std::span<const std::int32_t> pages;
+  std::vector<std::int32_t> pages;
 };
 
 Schedule make_schedule(const Scenario& scenario, int page_size, const RunOptions& options) {
@@ -44,13 +44,20 @@ Schedule make_schedule(const Scenario& scenario, int page_size, const RunOptions
   Random(options.page_seed).shuffle(pages);
   std::span<const std::int32_t> undealt = pages;
   for (SequenceState& sequence : sequences) {
-    sequence.pages = undealt.first(divide_up(sequence.length, page_size));
+    sequence.pages.assign(undealt.begin(), undealt.begin() + divide_up(sequence.length, page_size));
     undealt = undealt.subspan(sequence.pages.size());
   }
 
   Schedule schedule{.pages = options.first_page + std::ssize(pages)};
   schedule.limits.spans = static_cast<int>(sequences.size());
   schedule.limits.pages = static_cast<int>(pages.size());
+  schedule.limits.deterministic = options.deterministic;
+  for (const auto& [child, parent, tokens] : scenario.forks) {
+    const auto inherited = sequences[parent].pages.begin();
+    sequences[child].pages.insert(sequences[child].pages.begin(), inherited, inherited + tokens / page_size);
+    sequences[child].position = tokens;
+    schedule.limits.pages += tokens / page_size;
+  }
   for (const auto& chunks : scenario.steps) {
     auto& [plan, rows, outputs] = schedule.steps.emplace_back();
     plan.read_results = true;
@@ -70,7 +77,7 @@ Schedule make_schedule(const Scenario& scenario, int page_size, const RunOptions
       }
       if (sequence.device_knows_next && options.use_newest_tokens) tokens.front() = kNewestToken;
       plan.add({.position = sequence.position, .slot = chunk.sequence}, tokens,
-               sequence.pages.first(divide_up(end, page_size)));
+               std::span(sequence.pages).first(divide_up(end, page_size)));
       sequence.position = end;
       sequence.device_knows_next = chunk.outputs > 0;
     }

@@ -28,9 +28,17 @@ struct RowId {
 
 std::int32_t random_token(RowId row);
 
+// A sequence that begins with another's first pages, which earlier steps have filled.
+struct Fork {
+  int sequence = 0;
+  int parent = 0;
+  int tokens = 0;  // A multiple of every page size.
+};
+
 struct Scenario {
   std::vector<std::vector<Chunk>> steps;
   std::function<std::int32_t(RowId)> token = random_token;
+  std::vector<Fork> forks;  // Parents come before their children.
 };
 
 // One result of one step, widened to float32.
@@ -52,6 +60,7 @@ struct RunOptions {
   std::int64_t first_page = 0;
   // If the graph samples, a token that the device has been given as a choice is passed as kNewestToken.
   bool use_newest_tokens = true;
+  bool deterministic = false;
   CompileOptions compile;
 };
 

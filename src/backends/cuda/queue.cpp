@@ -39,16 +39,23 @@ void Queue::synchronize() { check(cudaStreamSynchronize(stream_), "running queue
 
 void Queue::launch_untyped(const void* kernel, const Grid& grid, const void* parameters) {
   set_shared_memory(kernel);
-  cudaLaunchAttribute attributes[2] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
-                                       {.id = cudaLaunchAttributeClusterDimension}};
+  cudaLaunchAttribute attributes[3] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization}};
+  unsigned count = 1;
   attributes[0].val.programmaticStreamSerializationAllowed = !std::exchange(fenced_, false);
-  attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  if (grid.cluster > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  }
+  if (grid.takes_all_shared) {
+    attributes[count].id = cudaLaunchAttributePreferredSharedMemoryCarveout;
+    attributes[count++].val.sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
+  }
   const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks),
                                   .blockDim = dim3(grid.threads),
                                   .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                   .stream = stream_,
                                   .attrs = attributes,
-                                  .numAttrs = grid.cluster > 1 ? 2U : 1U};
+                                  .numAttrs = count};
   void* arguments[] = {const_cast<void*>(parameters)};
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }

@@ -16,6 +16,8 @@ struct Grid {
   int threads = 1;
   int shared_bytes = 0;
   int cluster = 1;
+  // Several blocks are to fill a multiprocessor's shared memory, rather than leave room for other kernels.
+  bool takes_all_shared = false;
 };
 
 class Queue {

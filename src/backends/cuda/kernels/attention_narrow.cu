@@ -1,7 +1,10 @@
 // Attention for single rows, which is bound by memory. A piece of work is one segment of a context for up to 8 query
 // heads of one KV head. Tokens are the rows of each product and heads its 8 columns.
 //   warps 0 to 3   each take 16 tokens of every page, with a running softmax of their own, and merge at the end
-//   warp 4         streams pages, those of earlier steps even before the queries exist
+//   warp 4         draws pieces and streams their pages, those of earlier steps even before the queries exist
+// After the wide kernel it runs beside that, on the multiprocessors that are left. It is then launched only once its
+// inputs are ready, and one block waits at the end, so that whoever waits for this kernel waits for both.
+#include "backends/cuda/kernels/attention_partials.cuh"
 #include "backends/cuda/kernels/attention_slices.cuh"
 
 namespace bolide::cuda {
@@ -17,12 +20,19 @@ class NarrowAttention {
   using Stage = typename Slices<T, kHeadSize, kStorage>::Stage;
   static constexpr int kStages = 768 / (kHeadSize * sizeof(typename Stage::Element));
 
+  struct Piece {
+    Segment segment;
+    int block, kv_head, first_head;
+    int heads;  // None in the piece after the last.
+  };
+
   struct Shared {
     Stage stages[kStages];
     float maximum[kWarps][kHeads], total[kWarps][kHeads];
     // Warps meet in two rounds, which halves this and so leaves room for a second block.
     alignas(16) float sums[kWarps / 2][kHeads][kHeadSize + 4];
     Ring<kStages> ring;
+    Mailbox<Piece, kStages> mailbox;
     bool is_last;
   };
   static_assert(sizeof(Shared) <= 113 * 1024);
@@ -37,52 +47,67 @@ class NarrowAttention {
     let_next_kernel_start();
     // Block 0 always has work, and its wait keeps the kernel from finishing before the one before it.
     if (blockIdx.x >= pieces_) return;
-    if (threadIdx.x < 32) shared_.ring.initialize(kWarps);
-    __syncthreads();
-    if (uniform_warp() == kWarps) {
-      PageProducer<Stage, kStages, kSlice> producer(problem_, shared_.stages, shared_.ring, /*read_once=*/true);
-      for (int index = blockIdx.x; index < pieces_; index += gridDim.x) {
-        const Piece piece = piece_at(index);
-        const Segment& segment = piece.segment;
-        producer.stream(segment.first_page, piece.kv_head, segment.begin, segment.end, segment.position);
-      }
-    } else {
-      Piece piece = piece_at(blockIdx.x);
-      send_for(piece);
-      wait_for_inputs();
-      for (int index = blockIdx.x + gridDim.x;; index += gridDim.x) {
-        Piece next = piece;
-        if (index < pieces_) next = piece_at(index);
-        attend(piece);
-        merge_warps(piece);
-        if (index >= pieces_) break;
-        piece = next;
-      }
+    if (threadIdx.x < 32) {
+      shared_.ring.initialize(kWarps);
+      shared_.mailbox.ring.initialize(kWarps);
     }
+    __syncthreads();
+    uniform_warp() == kWarps ? produce() : consume();
   }
 
  private:
   static constexpr int kSteps = kHeadSize / 16;
   static constexpr int kQuads = kHeadSize / 4;
-  using Partial = PartialAttention<kHeadSize>;
 
-  struct Piece {
-    Segment segment;
-    int block, kv_head, heads;
-    std::int64_t first_element;  // In the queries and the output.
-  };
+  // Beside the wide kernel, blocks may start late, so none has a piece of its own.
+  BOLIDE_DEVICE void produce() {
+    const bool is_beside_wide = problem_.mode.wide;
+    const Dealer dealer{&problem_.plan->narrow_draws, pieces_, min(pieces_, static_cast<int>(gridDim.x)),
+                        !is_beside_wide};
+    PageProducer<Stage, kStages, kSlice> producer(problem_, shared_.stages, shared_.ring, is_beside_wide);
+    Cursor mail;
+    for (int index = dealer.first(); index < pieces_; index = dealer.draw()) {
+      const Piece piece = piece_at(index);
+      const Segment& segment = piece.segment;
+      shared_.mailbox.post(mail, piece);
+      if (threadIdx.x % 32 == 0) prefetch_bulk(query_of(piece, 0), piece.heads * kHeadSize * sizeof(T));
+      producer.stream(segment.first_page, piece.kv_head, segment.begin, segment.end, segment.position);
+      if (dealer.has_draws()) producer.wait();
+    }
+    shared_.mailbox.post(mail, {});
+  }
+
+  BOLIDE_DEVICE void consume() {
+    Cursor mail;
+    Piece piece = shared_.mailbox.receive(mail);
+    if (!problem_.mode.wide) {
+      send_for(piece);
+      wait_for_inputs();
+    }
+    for (; piece.heads > 0; piece = shared_.mailbox.receive(mail)) {
+      shared_.mailbox.release(mail);
+      attend(piece);
+      merge_warps(piece);
+    }
+    if (blockIdx.x == 0) wait_for_inputs();
+  }
 
   BOLIDE_DEVICE Piece piece_at(int index) const {
     const int blocks = geometry_.narrow_blocks_per_segment(), per_kv_head = geometry_.narrow_blocks_per_kv_head();
-    const Segment segment = problem_.plan->segments()[index / blocks];
-    const int block = index % blocks, kv_head = block / per_kv_head, first_head = block % per_kv_head * kHeads;
-    return {segment, block, kv_head, min(kHeads, geometry_.group - first_head),
-            (std::int64_t{segment.row} * geometry_.heads() + kv_head * geometry_.group + first_head) * kHeadSize};
+    const int block = index % blocks, kv_head = block / per_kv_head, in_group = block % per_kv_head * kHeads;
+    return {problem_.plan->segments()[index / blocks], block, kv_head, kv_head * geometry_.group + in_group,
+            min(kHeads, geometry_.group - in_group)};
   }
 
+  // In the queries and the output.
+  BOLIDE_DEVICE std::int64_t element_of(const Piece& piece, int head) const {
+    return (std::int64_t{piece.segment.row} * geometry_.heads() + piece.first_head + head) * kHeadSize;
+  }
+  BOLIDE_DEVICE const T* query_of(const Piece& piece, int head) const {
+    return static_cast<const T*>(problem_.query) + element_of(piece, head);
+  }
   BOLIDE_DEVICE const T* own_query(const Piece& piece) const {
-    const int lane = threadIdx.x % 32;
-    return static_cast<const T*>(problem_.query) + piece.first_element + min(lane / 4, piece.heads - 1) * kHeadSize;
+    return query_of(piece, min(static_cast<int>(threadIdx.x % 32 / 4), piece.heads - 1));
   }
 
   // With little work, what counts is the chain after the wait. Pages that the ring cannot take yet, the one being
@@ -92,11 +117,12 @@ class NarrowAttention {
     prefetch(own_query(piece));
     const int index = (piece.segment.end - 1) / kPageSize - static_cast<int>(threadIdx.x);
     if (pieces_ > kFewPieces || threadIdx.x >= kPages || index < piece.segment.begin / kPageSize) return;
-    prefetch_page<Stage>(problem_.cache, problem_.step->pages()[piece.segment.first_page + index], piece.kv_head);
+    const int page = problem_.step->pages()[piece.segment.first_page + index];
+    prefetch_bulk(page_in<Stage>(problem_.cache, page, piece.kv_head), kPageBytes<Stage>);
   }
 
   BOLIDE_DEVICE void attend(const Piece& piece) {
-    const int lane = threadIdx.x % 32, first_in_page = threadIdx.x / 32 * kSlice;
+    const int first_in_page = threadIdx.x / 32 * kSlice;
     const Segment& segment = piece.segment;
     slices_.start(problem_, own_query(piece));
 #pragma unroll
@@ -110,9 +136,7 @@ class NarrowAttention {
       if (first < segment.end && first + kSlice > segment.begin) {
         attend_slice(shared_.stages[cursor_.stage], first_in_page, segment.begin - first, segment.end - first);
       }
-      __syncwarp();
-      if (lane == 0) shared_.ring.empty[cursor_.stage].arrive();
-      cursor_.advance(kStages);
+      release_stage(shared_.ring, cursor_);
     }
   }
 
@@ -169,7 +193,6 @@ class NarrowAttention {
     }
 
     const Segment& segment = piece.segment;
-    Partial* partials = static_cast<Partial*>(problem_.partials) + first_partial(piece);
     for (int i = threadIdx.x; i < piece.heads * kQuads; i += kConsumers) {
       const int head = i / kQuads, column = i % kQuads * 4;
       const float maximum = block_maximum(head);
@@ -179,71 +202,36 @@ class NarrowAttention {
         total += shared_.total[other][head] * fast_exp2(shared_.maximum[other][head] - maximum);
       const float4 sum = load_quad<float>(shared_.sums[0][head], column).floats() +
                          load_quad<float>(shared_.sums[1][head], column).floats();
-      if (segment.parts == 1) {
-        store_quad<T>(problem_.out, piece.first_element + 4 * i, sum * (1 / total));
+      if (segment.slot < 0) {
+        store_quad<T>(problem_.out, element_of(piece, head) + column, sum * normalizer(problem_.cache, total));
       } else {
-        Partial& partial = partials[segment.part];
-        store_quad<float>(partial.sums[head], column, sum);
-        if (column == 0) {
-          partial.maximum[head] = maximum;
-          partial.total[head] = total;
-        }
+        Partial<kHeadSize>& partial = *Partial<kHeadSize>::in(problem_, segment.slot, piece.first_head + head);
+        store_quad<float>(partial.sums, column, sum);
+        if (column == 0) partial.softmax = {maximum, total};
       }
     }
     sync_warpgroup();
-    if (segment.parts > 1 && is_last_part(piece)) merge_parts(piece, partials);
-  }
-
-  // A block's partial results for one row lie side by side.
-  BOLIDE_DEVICE int first_partial(const Piece& piece) const {
-    return piece.segment.first_partial * geometry_.narrow_blocks_per_segment() + piece.block * piece.segment.parts;
+    if (segment.parts == 0 || !is_last_part(piece)) return;
+    for (int i = threadIdx.x; i < piece.heads * kQuads; i += kConsumers) {
+      merge_parts<T, kHeadSize>(problem_, {segment.row, segment.first_slot, segment.parts},
+                                piece.first_head + i / kQuads, i % kQuads * 4);
+    }
   }
 
   BOLIDE_DEVICE bool is_last_part(const Piece& piece) {
     if (threadIdx.x == 0) {
       unsigned before;
       const unsigned last = piece.segment.parts - 1;
+      const int counter = piece.segment.first_slot * geometry_.narrow_blocks_per_segment() + piece.block;
       // The increment wraps to zero at the last arrival.
       asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
                    : "=r"(before)
-                   : "l"(problem_.plan->arrivals + first_partial(piece)), "r"(last)
+                   : "l"(problem_.plan->arrivals + counter), "r"(last)
                    : "memory");
       shared_.is_last = before == last;
     }
     sync_warpgroup();
     return shared_.is_last;
-  }
-
-  BOLIDE_DEVICE void merge_parts(const Piece& piece, const Partial* partials) {
-    constexpr int kAtOnce = 8;
-    for (int i = threadIdx.x; i < piece.heads * kQuads; i += kConsumers) {
-      const int head = i / kQuads, parts = piece.segment.parts;
-      float maximum = -INFINITY, total = 0;
-      float4 sum{};
-      for (int first = 0; first < parts; first += kAtOnce) {
-        float maxima[kAtOnce], totals[kAtOnce], highest = maximum;
-        float4 sums[kAtOnce];
-#pragma unroll
-        for (int j = 0; j < kAtOnce; ++j) {
-          const Partial& partial = partials[min(first + j, parts - 1)];
-          maxima[j] = __ldcg(partial.maximum + head);
-          totals[j] = __ldcg(partial.total + head);
-          sums[j] = __ldcg(reinterpret_cast<const float4*>(partial.sums) + i);
-          highest = fmaxf(highest, maxima[j]);
-        }
-        const float shrink = fast_exp2(maximum - highest);
-        maximum = highest;
-        total *= shrink;
-        sum = sum * shrink;
-#pragma unroll
-        for (int j = 0; j < kAtOnce; ++j) {
-          const float weight = first + j < parts ? fast_exp2(maxima[j] - maximum) : 0;
-          total += totals[j] * weight;
-          sum = sum + sums[j] * weight;
-        }
-      }
-      store_quad<T>(problem_.out, piece.first_element + 4 * i, sum * (1 / total));
-    }
   }
 
   const AttentionProblem& problem_;
@@ -273,7 +261,8 @@ void launch_narrow_attention(Queue& queue, const AttentionProblem& problem, int 
     queue.launch(narrow_attention<Attention>,
                  {.blocks = queue.multiprocessors() * (few ? 1 : 2),
                   .threads = kConsumers + 32,
-                  .shared_bytes = sizeof(typename Attention::Shared)},
+                  .shared_bytes = sizeof(typename Attention::Shared),
+                  .takes_all_shared = !few},
                  problem);
   });
 }

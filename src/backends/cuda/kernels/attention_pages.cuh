@@ -1,10 +1,10 @@
-// The producer's side of both attention kernels: one warp streams a KV head's pages into a ring.
+// A KV head's pages as the attention kernels see them, and the warp that streams them for the narrow one.
 #pragma once
 
 #include <type_traits>
 
 #include "backends/cuda/kernels/attention.h"
-#include "backends/cuda/tile/pipeline.cuh"
+#include "backends/cuda/kernels/attention_pieces.cuh"
 
 namespace bolide::cuda {
 
@@ -40,11 +40,9 @@ BOLIDE_DEVICE const typename Stage::Element* page_in(const KvCache& cache, int p
   return static_cast<const typename Stage::Element*>(cache.data) + cache.head_in_page(page, kv_head, Stage::kStorage);
 }
 
-// Into L2, which sees every write, so the page may still be changing.
-template <class Stage>
-BOLIDE_DEVICE void prefetch_page(const KvCache& cache, int page, int kv_head) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(page_in<Stage>(cache, page, kv_head)),
-               "n"(kPageBytes<Stage>));
+// Into L2, which sees every write, so the data may still be changing.
+BOLIDE_DEVICE void prefetch_bulk(const void* global, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
 }
 
 // What multiplies a product of a query and a stored key to give a score in base 2.
@@ -57,12 +55,13 @@ BOLIDE_DEVICE float score_scale(const AttentionProblem& problem) {
 template <class Stage, int kStages, int kZeroedTo>
 class PageProducer {
  public:
-  BOLIDE_DEVICE PageProducer(const AttentionProblem& problem, Stage* stages, Ring<kStages>& ring, bool read_once)
+  BOLIDE_DEVICE PageProducer(const AttentionProblem& problem, Stage* stages, Ring<kStages>& ring, bool has_inputs)
       : problem_(problem),
         stages_(stages),
         ring_(ring),
         pages_(problem.step->pages()),
-        policy_(cache_policy(read_once)) {}
+        policy_(cache_policy(/*read_once=*/true)),
+        waited_(has_inputs) {}
 
   // Positions `begin` up to `end` of the sequence whose table starts at `table`. This step writes from `first_new` on.
   BOLIDE_DEVICE void stream(int table, int kv_head, int begin, int end, int first_new) {
@@ -72,14 +71,14 @@ class PageProducer {
       for (int index = batch; index < min(batch + 32, end_page); ++index, cursor_.advance(kStages)) {
         const int page = __shfl_sync(kAllLanes, own_page, index - batch);
         const int tokens = min(kPageSize, end - index * kPageSize);
-        if (!waited_ && index * kPageSize + tokens > first_new) wait();
+        if (index * kPageSize + tokens > first_new) wait();
         if (lane == 0) request(page_in<Stage>(problem_.cache, page, kv_head), tokens);
       }
     }
   }
 
   BOLIDE_DEVICE void wait() {
-    wait_for_inputs();
+    if (!waited_) wait_for_inputs();
     waited_ = true;
   }
 
@@ -115,7 +114,7 @@ class PageProducer {
   const std::int32_t* pages_;
   std::uint64_t policy_;
   Cursor cursor_;
-  bool waited_ = false;
+  bool waited_;
 };
 
 // Calls `use.operator()<element type, head size, storage>()`.

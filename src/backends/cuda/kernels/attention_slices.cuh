@@ -27,11 +27,11 @@ class FloatSlices {
 
   BOLIDE_DEVICE static int dimension_of(int step, int i) { return step * 16 + i / 2 * 8 + threadIdx.x % 32 / 4; }
 
-  // `query` is head g's.
+  // `query` is head g's. It is read past L1, since the kernel may not have waited for its inputs.
   BOLIDE_DEVICE void start(const AttentionProblem& problem, const T* query) {
 #pragma unroll
     for (int i = 0; i < 2 * kSteps; ++i)
-      queries_[i / 2][i % 2] = reinterpret_cast<const std::uint32_t*>(query)[4 * i + threadIdx.x % 4];
+      queries_[i / 2][i % 2] = __ldcg(reinterpret_cast<const std::uint32_t*>(query) + 4 * i + threadIdx.x % 4);
     scale_ = score_scale<Storage::floats>(problem);
   }
 
@@ -87,7 +87,10 @@ class CodedSlices {
   BOLIDE_DEVICE void start(const AttentionProblem& problem, const T* query) {
     Quad<T> quads[kSteps];
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) quads[step] = load_quad<T>(query, step * 16 + threadIdx.x % 4 * 4);
+    for (int step = 0; step < kSteps; ++step) {
+      const uint2 words = __ldcg(reinterpret_cast<const uint2*>(query) + step * 4 + threadIdx.x % 4);
+      quads[step] = {{words.x, words.y}};
+    }
     float query_unit = 1;
     if constexpr (kIsBfloat16<T>) {
       // A power of two, so that nothing is rounded. Only the exponents matter.
@@ -113,7 +116,7 @@ class CodedSlices {
       scales_[i] = score_scale<kStorage>(problem);
       if (kIsBfloat16<T>) scales_[i] *= __shfl_sync(kAllLanes, query_unit, (threadIdx.x % 4 * 2 + i) * 4);
     }
-    unit_ = kStorage == Storage::fp8 ? problem.cache.value_scale : kSmallest;
+    unit_ = kStorage == Storage::fp8 ? 1 : kSmallest;
   }
 
   BOLIDE_DEVICE void score(float (&scores)[4], const Stage& stage, int first) const {

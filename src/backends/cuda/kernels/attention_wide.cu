@@ -1,317 +1,264 @@
-// Attention for prompt chunks, on wgmma. A piece of work is one tile of queries of one KV head.
-//   warpgroups 0 to 2   each have 64 queries, with their results in registers, and take a page at a time; while one of
-//                       them computes its softmax, the others keep the tensor cores busy
-//   warp 12             streams pages
-//   warps 13 to 15      widen pages of codes, which then come through a ring of their own
-#include "backends/cuda/kernels/attention_pages.cuh"
-#include "backends/cuda/tile/rounding.cuh"
-#include "backends/cuda/tile/warpgroup_mma.cuh"
+// Attention for many queries at once, on wgmma. A piece of work is one tile of queries of one KV head.
+//   warpgroups 0 to 2   each have 64 queries, with their results in registers. They run apart from each other, so that
+//                       while one computes a softmax or turns to its next piece, the others keep the tensor cores busy
+//   warp 12             draws pieces and streams their pages
+//   warps 13 to 15      convert pages of codes
+#include "backends/cuda/kernels/attention_wide_step.cuh"
 
 namespace bolide::cuda {
 namespace {
 
-constexpr int kGroups = AttentionGeometry::kWideQueries / kTile;
-constexpr int kThreads = (kGroups + 1) * 128;
-constexpr int kWideningWarps = 3;
+constexpr int kConsumers = kWideGroups * 128;
+constexpr int kThreads = kConsumers + 128;
+
+// The compiler keeps what it knows to be the same in all lanes out of the lanes' scarce registers.
+BOLIDE_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 
 template <class T, int kHeadSize, Storage kStorage>
-class WideAttention {
+class WideConsumer {
  public:
-  static constexpr bool kCoded = kStorage != Storage::floats;
-  static constexpr int kStages = kCoded ? 4 : 5;
+  using Shared = WideShared<T, kHeadSize, kStorage>;
 
-  struct SharedFloats {
-    PageStage<T, kHeadSize> stages[kStages];
-    T queries[kGroups][kHeadSize / kTile][kTileElements];
-    Ring<kStages> ring;
-  };
-  struct SharedCodes {
-    static constexpr int kCodedStages = 384 / kHeadSize;
+  BOLIDE_DEVICE WideConsumer(const AttentionProblem& problem, Shared& shared, int group)
+      : problem_(problem), geometry_(problem.geometry), shared_(shared), group_(group) {}
 
-    PageStage<T, kHeadSize> stages[kStages];
-    T queries[kGroups][kHeadSize / kTile][kTileElements];
-    CodedStage<kStorage, kHeadSize> coded_stages[kCodedStages];
-    Ring<kStages> ring;
-    Ring<kCodedStages> coded_ring;
-  };
-  using Shared = std::conditional_t<kCoded, SharedCodes, SharedFloats>;
-  static_assert(sizeof(Shared) <= 227 * 1024);
-
-  BOLIDE_DEVICE WideAttention(const AttentionProblem& problem, Shared& shared)
-      : problem_(problem), geometry_(problem.geometry), shared_(shared) {}
-
+  // A piece's queries are on their way while the results of the one before it are stored.
   BOLIDE_DEVICE void run() {
-    let_next_kernel_start();
-    if (threadIdx.x < 32) {
-      shared_.ring.initialize(kGroups * 4, kCoded ? kWideningWarps : 1);
-      if constexpr (kCoded) shared_.coded_ring.initialize(kWideningWarps);
-    }
-    __syncthreads();
-    const int warp = uniform_warp();
-    if (warp < kGroups * 4) {
-      grow_registers<160>();
-      wait_for_inputs();
-      for_each_piece([&](const Piece& piece) { attend(piece, warp / 4); });
-    } else {
-      shrink_registers<32>();
-      if constexpr (kCoded) {
-        warp == kGroups * 4 ? produce<1>(shared_.coded_stages, shared_.coded_ring) : widen(warp - kGroups * 4 - 1);
-      } else if (warp == kGroups * 4) {
-        produce<kPageSize>(shared_.stages, shared_.ring);
+    sums_.clear();
+    for (Cursor mail, finished{-1};; finished = mail, mail.advance(Shared::kPieces)) {
+      const WidePiece& piece = shared_.mailbox.receive(mail);
+      const int queries = uniform(piece.queries);
+      if (group_ * kTile < queries) request_queries(piece);
+      if (finished.stage >= 0) {
+        store(shared_.mailbox.pieces[finished.stage]);
+        shared_.mailbox.release(finished);
       }
+      if (queries == 0) return;
+      attend(piece, group_ * kTile < queries);
     }
   }
 
  private:
-  static constexpr int kSteps = kHeadSize / 16;
+  using Sums = WideSums<T, kHeadSize, kStorage>;
+  static constexpr int kRuns = kHeadSize / 32;  // Of 8 dimensions, that a lane moves for each of its queries.
 
-  struct Piece {
-    Span span;
-    int kv_head, first_query;
-    int begin, end;  // The positions that any of its queries sees.
-  };
-
-  // A query past the span's end repeats the last one.
-  BOLIDE_DEVICE int position_of(const Span& span, int query) const {
-    return span.position + min(query / geometry_.group, span.rows - 1);
+  BOLIDE_DEVICE static int own_query(int half) {
+    const unsigned thread = this_thread();
+    return thread / 32 * 16 + thread % 32 / 4 + 8 * half;
+  }
+  BOLIDE_DEVICE int head_of(const WidePiece& piece, int query) const {
+    return (piece.kv_head - piece.row_of(query)) * geometry_.group + piece.head_of(query);
+  }
+  BOLIDE_DEVICE T* own_queries() const { return shared_.queries[group_][0]; }
+  BOLIDE_DEVICE T* own_run(int half, int run) const {
+    const int dimension = 32 * run + this_thread() % 4 * 8;
+    return own_queries() + run / 2 * kTileElements + in_tile(own_query(half) % kTile, dimension % kTile);
   }
 
-  // Pieces come longest first, so dealing them out back and forth evens the load.
-  template <class Visit>
-  BOLIDE_DEVICE void for_each_piece(Visit visit) const {
-    const int pieces = problem_.plan->tile_count * geometry_.kv_heads;
-    for (int round = 0;; ++round) {
-      const int index = round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
-      if (index >= pieces) return;
-      const QueryTile tile = problem_.plan->tiles()[index / geometry_.kv_heads];
-      const Span span = problem_.step->spans()[tile.span];
-      visit(Piece{span, index % geometry_.kv_heads, tile.first_query,
-                  geometry_.first_visible(position_of(span, tile.first_query)),
-                  position_of(span, tile.first_query + AttentionGeometry::kWideQueries - 1) + 1});
-    }
-  }
-
-  template <int kZeroedTo, class Stage, int kCount>
-  BOLIDE_DEVICE void produce(Stage* stages, Ring<kCount>& ring) const {
-    PageProducer<Stage, kCount, kZeroedTo> producer(problem_, stages, ring, /*read_once=*/false);
-    for_each_piece([&](const Piece& piece) {
-      producer.stream(piece.span.first_page, piece.kv_head, piece.begin, piece.end, piece.span.position);
-    });
-  }
-
-  BOLIDE_DEVICE void widen(int warp) {
-    Cursor coded;
-    for_each_piece([&](const Piece& piece) {
-      for (int tokens = piece.end - piece.begin / kPageSize * kPageSize; tokens > 0; tokens -= kPageSize) {
-        shared_.coded_ring.wait_until_full(coded);
-        shared_.ring.wait_until_empty(cursor_);
-        widen_page(shared_.coded_stages[coded.stage], shared_.stages[cursor_.stage], warp, tokens);
-        publish_to_products();
-        __syncwarp();
-        if (threadIdx.x % 32 == 0) {
-          shared_.ring.full[cursor_.stage].arrive();
-          shared_.coded_ring.empty[coded.stage].arrive();
-        }
-        coded.advance(Shared::kCodedStages);
-        cursor_.advance(kStages);
-      }
-    });
-  }
-
-  // A warp takes 8 keys or values at a time, and a lane 16 codes for each tile. Those past `tokens` become zeros. Fixed
-  // scales are left to the consumers.
-  BOLIDE_DEVICE static void widen_page(const CodedStage<kStorage, kHeadSize>& from, PageStage<T, kHeadSize>& to,
-                                       int warp, int tokens) {
-    constexpr int kTiles = kHeadSize / kTile;
-    const int own_row = threadIdx.x % 8, column = threadIdx.x % 32 / 8 * 16;
-#pragma unroll 1
-    for (unsigned first = warp * 8; first < 2 * kPageSize; first += kWideningWarps * 8) {
-      const bool is_written = static_cast<int>(first % kPageSize) + own_row < tokens;
-      const std::uint8_t* source = from.codes + first * kHeadSize;
-      T* target = reinterpret_cast<T*>(&to) + first / kPageSize * (kTiles * kTileElements) + first % kPageSize * kTile;
-      const float scale = kStorage == Storage::int8 && is_written ? from.scales[first + own_row] : 1;
-      const auto widened = [&](std::uint32_t codes) {
-        if constexpr (kStorage == Storage::fp8 && !kIsBfloat16<T>) return codes_as_float16(Code::fp8, codes);
-        const Quad<T> quad = Quad<T>::of(codes_as_floats(code_in(kStorage), codes) * scale);
-        return uint2{quad.words[0], quad.words[1]};
-      };
-      uint4 runs[kTiles] = {};
-#pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile) {
-        if (is_written)
-          runs[tile] = *reinterpret_cast<const uint4*>(source + in_codes(kHeadSize, own_row, tile * kTile + column));
-      }
-#pragma unroll
-      for (int i = 0; i < 2 * kTiles; ++i) {
-        const uint4& run = runs[i / 2];
-        const uint2 low = widened(i % 2 ? run.z : run.x), high = widened(i % 2 ? run.w : run.y);
-        *reinterpret_cast<uint4*>(target + i / 2 * kTileElements + in_tile(own_row, column + i % 2 * 8)) = {
-            low.x, low.y, high.x, high.y};
-      }
-    }
-  }
-
-  BOLIDE_DEVICE std::int64_t element_of(const Piece& piece, int query) const {
-    const int row = piece.span.first_row + position_of(piece.span, query) - piece.span.position;
-    return (std::int64_t{row} * geometry_.heads() + piece.kv_head * geometry_.group + query % geometry_.group) *
-           kHeadSize;
-  }
-
-  BOLIDE_DEVICE void attend(const Piece& piece, int group) {
-    const int lane = threadIdx.x % 32, query_count = piece.span.rows * geometry_.group;
-    const int first_query = piece.first_query + group * kTile,
-              own_query = first_query + threadIdx.x / 32 % 4 * 16 + lane / 4;
-    const int lowest = position_of(piece.span, first_query), highest = position_of(piece.span, first_query + kTile - 1);
-    // Pages that this group needs, and pages that all of its queries see whole.
-    const int begin = geometry_.first_visible(lowest), end = first_query < query_count ? highest + 1 : 0;
-    const int whole_begin = geometry_.first_visible(highest), whole_end = lowest + 1;
-
-    if (first_query < query_count) load_queries(piece, group, first_query);
-    const int positions[2] = {position_of(piece.span, own_query), position_of(piece.span, own_query + 8)};
-
-    float sums[kHeadSize / 2] = {}, maximum[2] = {kLowest, kLowest}, total[2] = {};
-    for (int page = piece.begin / kPageSize * kPageSize; page < piece.end; page += kPageSize) {
-      shared_.ring.wait_until_full(cursor_);
-      if (page < end && page + kPageSize > begin) {
-        const PageStage<T, kHeadSize>& stage = shared_.stages[cursor_.stage];
-        float scores[kPageSize / 2];
-        score(scores, TileDescriptor::of_tiles(shared_.queries[group]), TileDescriptor::of_tiles(stage.keys));
-        if (page < whole_begin || page + kPageSize > whole_end) mask(scores, page, positions);
-        add_values(sums, maximum, total, scores, TileDescriptor::of_tiles(stage.values));
-      }
-      __syncwarp();
-      if (lane == 0) shared_.ring.empty[cursor_.stage].arrive();
-      cursor_.advance(kStages);
-    }
-
+  BOLIDE_DEVICE void request_queries(const WidePiece& piece) const {
+    sync_warpgroup(group_);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float scale = (kStorage == Storage::fp8 ? problem_.cache.value_scale : 1) / sum_lanes<1, 4>(total[half]);
-      if (own_query + 8 * half >= query_count) continue;
-      auto* out =
-          reinterpret_cast<std::uint32_t*>(static_cast<T*>(problem_.out) + element_of(piece, own_query + 8 * half));
+      const int query = own_query(half);
+      const std::int64_t row = locate_row(problem_, piece, piece.row_of(query)).row;
+      const T* source = static_cast<const T*>(problem_.query) +
+                        (row * geometry_.heads() + head_of(piece, query)) * kHeadSize + this_thread() % 4 * 8;
 #pragma unroll
-      for (int i = 0; i < 2 * kSteps; ++i) {
-        out[4 * i + lane % 4] = pack_pair<T>(sums[4 * i + 2 * half] * scale, sums[4 * i + 2 * half + 1] * scale);
-      }
+      for (int run = 0; run < kRuns; ++run) start_copy(own_run(half, run), source + 32 * run, query < piece.queries);
     }
   }
 
-  BOLIDE_DEVICE void load_queries(const Piece& piece, int group, int first_query) {
-    constexpr int kRows = kTile * 8 / 128, kTiles = kHeadSize / kTile;
-    const int first_row = threadIdx.x % 128 / 8, column = threadIdx.x % 8 * 8;
-    uint4 loaded[kRows][kTiles];
+  BOLIDE_DEVICE void receive_queries() {
+    wait_for_copies();
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const T* query =
-          static_cast<const T*>(problem_.query) + element_of(piece, first_query + first_row + 16 * i) + column;
-#pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile) loaded[i][tile] = *reinterpret_cast<const uint4*>(query + tile * kTile);
-    }
-    sync_warpgroup();
-#pragma unroll
-    for (int i = 0; i < kRows * kTiles; ++i) {
-      *reinterpret_cast<uint4*>(shared_.queries[group][i % kTiles] + in_tile(first_row + 16 * (i / kTiles), column)) =
-          loaded[i / kTiles][i % kTiles];
+    for (int half = 0; half < 2; ++half) {
+      scales_[half] = score_scale<kStorage>(problem_);
+      if constexpr (Shared::kIsFp8) scales_[half] *= round_query(half);
     }
     publish_to_products();
-    sync_warpgroup();
+    sync_warpgroup(group_);
   }
 
-  BOLIDE_DEVICE static void score(float (&scores)[kPageSize / 2], TileDescriptor queries, TileDescriptor keys) {
-    begin_products();
+  // Replaces a query by E4M3 codes, at the start of its row of the first tile, and returns their scale.
+  BOLIDE_DEVICE float round_query(int half) const {
+    struct alignas(16) Run {
+      Quad<T> quads[2];
+    } runs[kRuns];
+    std::uint32_t magnitudes = 0;
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const int offset = step / 4 * kTileElements + step % 4 * 16;
-      multiply<T>(scores, queries + offset, keys + offset, step > 0);
+    for (int run = 0; run < kRuns; ++run) {
+      runs[run] = *reinterpret_cast<const Run*>(own_run(half, run));
+#pragma unroll
+      for (const Quad<T>& quad : runs[run].quads)
+        magnitudes = __vimax3_u16x2(magnitudes, quad.words[0] & 0x7fff7fff, quad.words[1] & 0x7fff7fff);
     }
-    commit_products();
-    wait_for_products<0>();
-    pin(scores);
-  }
-
-  BOLIDE_DEVICE void mask(float (&scores)[kPageSize / 2], int page, const int (&positions)[2]) const {
-    const unsigned window = geometry_.window > 0 ? geometry_.window : INT32_MAX;
-    const int first = page + threadIdx.x % 4 * 2;
+    const Quad<T> pair{{magnitudes}};
+    const float scale = fmaxf(max_lanes<1, 4>(fmaxf(pair.at(0), pair.at(1))), 0x1p-60f) / reach_of(Code::fp8);
+    const float inverse = __fdividef(1, scale);
+    __syncwarp();
 #pragma unroll
-    for (int i = 0; i < kPageSize / 2; ++i) {
-      const unsigned distance = positions[i % 4 / 2] - first - (i / 4 * 8 + i % 2);
-      if (distance >= window) scores[i] = -INFINITY;
+    for (int run = 0; run < kRuns; ++run) {
+      const auto& [low, high] = runs[run].quads;
+      *reinterpret_cast<uint2*>(own_queries() + in_tile(own_query(half) % kTile, 16 * run + this_thread() % 4 * 4)) = {
+          nearest_codes(Code::fp8, low.floats() * inverse), nearest_codes(Code::fp8, high.floats() * inverse)};
     }
+    return scale;
   }
 
-  BOLIDE_DEVICE void add_values(float (&sums)[kHeadSize / 2], float (&maximum)[2], float (&total)[2],
-                                float (&scores)[kPageSize / 2], TileDescriptor values) const {
-    float scale = score_scale<kStorage>(problem_);
-    float highest[2] = {-INFINITY, -INFINITY};
-#pragma unroll
-    for (int i = 0; i < kPageSize / 2; ++i) highest[i % 4 / 2] = fmaxf(highest[i % 4 / 2], scores[i]);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) highest[half] = fmaxf(maximum[half], max_lanes<1, 4>(highest[half]) * scale);
+  BOLIDE_DEVICE void attend(const WidePiece& piece, bool has_queries) {
+    if (has_queries) receive_queries();
+    const int lowest = uniform(piece.position_of(group_ * kTile)),
+              highest = uniform(piece.position_of(group_ * kTile + kTile - 1)), piece_end = uniform(piece.end);
+    // What any of this group's queries sees, and where all their windows have begun.
+    const int begin = geometry_.first_visible(lowest), end = has_queries ? min(piece_end, highest + 1) : 0;
+    const int common_begin = geometry_.first_visible(highest);
+    int first = uniform(piece.begin) / kWideKeys * kWideKeys;
+    const auto mask = [&]<int kScores>(float(&scores)[kScores]) {
+      if (first + 2 * kScores > lowest + 1)
+        mask_where(scores, piece, first, [](int key, int own) { return key > own; });
+      if (first < common_begin)
+        mask_where(scores, piece, first + geometry_.window, [](int key, int own) { return key <= own; });
+    };
 
-    // After the first pages, a query's maximum seldom rises.
-    if (__any_sync(kAllLanes, highest[0] > maximum[0] || highest[1] > maximum[1])) {
-      float shrink[2];
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        shrink[half] = fast_exp2(maximum[half] - highest[half]);
-        maximum[half] = highest[half];
-        total[half] *= shrink[half];
+    for (bool has_earlier = false;; has_earlier = true) {
+      const int run_end = problem_.mode.deterministic && has_queries
+                              ? min(piece_end, round_up(first + 1, AttentionMode::kFixedRun))
+                              : piece_end;
+      sums_.clear();
+      for (; first < run_end; first += kWideKeys) {
+        if (first >= end || first + kWideKeys <= begin) {
+          skip_stage();
+          skip_stage();
+        } else if (first + kPageSize >= end) {
+          sums_.template step<kPageSize>(shared_, cursor_, own_queries(), scales_, mask);
+        } else {
+          sums_.template step<kWideKeys>(shared_, cursor_, own_queries(), scales_, mask);
+        }
       }
-#pragma unroll
-      for (int i = 0; i < kHeadSize / 2; ++i) sums[i] *= shrink[i % 4 / 2];
+      sums_.conclude();
+      if (has_earlier) add_earlier_runs();
+      if (run_end == piece_end) return;
+      keep_runs();
     }
-
-    // A fused multiply-add below would leave the rounding error of a huge maximum in the exponent.
-    if (__any_sync(kAllLanes, fmaxf(fabsf(maximum[0]), fabsf(maximum[1])) > 1e6f)) {
-#pragma unroll
-      for (float& score : scores) score = __fmul_rn(score, scale);
-      scale = 1;
-    }
-
-    std::uint32_t weights[kPageSize / 16][4];
-#pragma unroll
-    for (int i = 0; i < kPageSize / 4; ++i) {
-      const float first = fast_exp2(fmaf(scores[2 * i], scale, -maximum[i % 2]));
-      const float second = fast_exp2(fmaf(scores[2 * i + 1], scale, -maximum[i % 2]));
-      total[i % 2] += first + second;
-      weights[i / 4][i % 4] = pack_pair<T>(first, second);
-    }
-
-    pin(sums);
-    begin_products();
-#pragma unroll
-    for (int step = 0; step < kPageSize / 16; ++step)
-      multiply<T>(sums, weights[step], values + step * 16 * kTile, true);
-    commit_products();
-    wait_for_products<0>();
-    pin(sums);
   }
 
-  // The maximum before any key. It is finite so that a page that a query sees nothing of gives zeros and no NaN.
-  static constexpr float kLowest = -1e30f;
+  BOLIDE_DEVICE void skip_stage() {
+    shared_.ring.wait_until_full(cursor_);
+    release_stage(shared_.ring, cursor_);
+  }
+
+  // `is_hidden` gets a key's position and a query's, both counted from the same place.
+  template <int kScores, class IsHidden>
+  BOLIDE_DEVICE static void mask_where(float (&scores)[kScores], const WidePiece& piece, int first,
+                                       IsHidden is_hidden) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int own = piece.position_of(own_query(half)) - first - static_cast<int>(this_thread() % 4 * 2);
+#pragma unroll
+      for (int i = 0; i < kScores / 2; ++i) {
+        if (is_hidden(i / 2 * 8 + i % 2, own)) scores[i / 2 * 4 + 2 * half + i % 2] = -INFINITY;
+      }
+    }
+  }
+
+  // A thread's own place after the slots: its statistics, then its sums.
+  BOLIDE_DEVICE float4* kept() const {
+    auto* all = reinterpret_cast<float4*>(Partial<kHeadSize>::in(problem_, problem_.room.slots, 0));
+    return all + (blockIdx.x * (Sums::kCount / 4 + 1) * kConsumers + this_thread());
+  }
+
+  BOLIDE_DEVICE void keep_runs() const {
+    float4* own = kept();
+    const auto& [first, second] = sums_.softmax;
+    own[0] = {first.reference, first.total, second.reference, second.total};
+#pragma unroll
+    for (int i = 0; i < Sums::kCount; i += 4)
+      own[(1 + i / 4) * kConsumers] = {sums_.sums[i], sums_.sums[i + 1], sums_.sums[i + 2], sums_.sums[i + 3]};
+  }
+
+  BOLIDE_DEVICE void add_earlier_runs() {
+    const float4* own = kept();
+    const float4 statistics = own[0];
+    const PartMerger first({statistics.x, statistics.y}, sums_.softmax[0]),
+        second({statistics.z, statistics.w}, sums_.softmax[1]);
+    sums_.softmax[0] = first.merged;
+    sums_.softmax[1] = second.merged;
+#pragma unroll
+    for (int i = 0; i < Sums::kCount; i += 4) {
+      const float4 earlier = own[(1 + i / 4) * kConsumers];
+      float* sums = sums_.sums + i;
+      sums[0] = first(earlier.x, sums[0]);
+      sums[1] = first(earlier.y, sums[1]);
+      sums[2] = second(earlier.z, sums[2]);
+      sums[3] = second(earlier.w, sums[3]);
+    }
+  }
+
+  BOLIDE_DEVICE void store(const WidePiece& piece) const {
+    const int queries = uniform(piece.queries), part = uniform(piece.part);
+    if (group_ * kTile >= queries) return;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int query = own_query(half), head = head_of(piece, query);
+      const Merge place = locate_row(problem_, piece, piece.row_of(query));
+      if (part < 0) {
+        const float scale = normalizer(problem_.cache, sums_.softmax[half].total);
+        T* out = static_cast<T*>(problem_.out) + (std::int64_t{place.row} * geometry_.heads() + head) * kHeadSize;
+        sums_.store_scaled(half, scale, out, query < queries);
+      } else if (query < queries) {
+        Partial<kHeadSize>& partial = *Partial<kHeadSize>::in(problem_, place.first_slot + part, head);
+        partial.softmax = sums_.softmax[half];
+        sums_.store_sums(half, partial.sums);
+      }
+      __syncwarp();
+    }
+  }
 
   const AttentionProblem& problem_;
   const AttentionGeometry& geometry_;
   Shared& shared_;
+  int group_;
   Cursor cursor_;
+  Sums sums_;
+  float scales_[2];
 };
 
-template <class Attention>
+template <class T, int kHeadSize, Storage kStorage>
 __global__ void __launch_bounds__(kThreads, 1) wide_attention(const __grid_constant__ AttentionProblem problem) {
-  extern __shared__ __align__(1024) char shared[];
-  Attention(problem, *reinterpret_cast<typename Attention::Shared*>(shared)).run();
+  using Shared = WideShared<T, kHeadSize, kStorage>;
+  static_assert(sizeof(Shared) <= 227 * 1024);
+  extern __shared__ __align__(1024) char memory[];
+  Shared& shared = *reinterpret_cast<Shared*>(memory);
+  const int pieces = problem.plan->tile_count * problem.geometry.kv_heads, blocks = problem.plan->wide_blocks;
+  if (blockIdx.x > 0 && blockIdx.x >= min(pieces, blocks)) return;
+  if (threadIdx.x < 32) shared.initialize();
+  __syncthreads();
+  const int warp = uniform_warp();
+  if (warp < kConsumers / 32) {
+    grow_registers<160>();
+    // In this order, so that the narrow kernel finds its inputs ready without waiting for this one.
+    wait_for_inputs();
+    let_next_kernel_start();
+    WideConsumer<T, kHeadSize, kStorage>(problem, shared, warp / 4).run();
+  } else {
+    shrink_registers<32>();
+    if (warp == kConsumers / 32) {
+      WideProducer<T, kHeadSize, kStorage>(problem, shared).run({&problem.plan->wide_draws, pieces, blocks, true});
+    } else if constexpr (Shared::kIsCoded) {
+      WideConverter<T, kHeadSize, kStorage>(shared, warp - kConsumers / 32 - 1).run();
+    }
+  }
 }
 
 }  // namespace
 
 void launch_wide_attention(Queue& queue, const AttentionProblem& problem) {
   with_tensor_core_head(problem, [&]<class T, int kHeadSize, Storage kStorage>() {
-    using Attention = WideAttention<T, kHeadSize, kStorage>;
-    queue.launch(
-        wide_attention<Attention>,
-        {.blocks = queue.multiprocessors(), .threads = kThreads, .shared_bytes = sizeof(typename Attention::Shared)},
-        problem);
+    queue.launch(wide_attention<T, kHeadSize, kStorage>,
+                 {.blocks = queue.multiprocessors(),
+                  .threads = kThreads,
+                  .shared_bytes = sizeof(WideShared<T, kHeadSize, kStorage>)},
+                 problem);
   });
 }
 

@@ -11,17 +11,39 @@ AttentionGeometry geometry_of(const AttentionShape& shape) {
   return {shape.kv_heads, shape.group(), shape.head_size, shape.window};
 }
 
+AttentionMode mode_of(const AttentionShape& shape, const Call& call) {
+  // Chunks of more rows fill the GPU without cutting their contexts.
+  constexpr int kMostRowsToCut = 1024;
+  const Sizes& sizes = call.sizes;
+  const bool cuts_chunks = sizes.chunks > 0 && sizes.rows <= kMostRowsToCut;
+  if (call.limits.deterministic) {
+    return {.wide = true, .merge = cuts_chunks || sizes.single_rows > 0, .deterministic = true};
+  }
+  const bool shares = sizes.shares_prefixes && shape.window == 0;
+  return {.wide = shares || sizes.chunks > 0,
+          .narrow = sizes.single_rows > 0,
+          .merge = shares || cuts_chunks,
+          .shares_prefixes = shares};
+}
+
+PlanCapacity capacity_of(const AttentionShape& shape, const StepLimits& limits) {
+  return {limits.spans, limits.rows, geometry_of(shape)};
+}
+
+AttentionWork work_of(const AttentionShape& shape, const Call& call, void* plan) {
+  return {geometry_of(shape), mode_of(shape, call), capacity_of(shape, call.limits), call.step,
+          static_cast<AttentionPlan*>(plan)};
+}
+
 AttentionProblem problem_of(const Attend& op, const Call& call) {
-  // The plan is an input to the graph, but the kernels count arrivals in it.
-  return {op.state.dtype,
-          geometry_of(op.state.shape),
+  // The plan is an input to the graph, but the kernels keep counters in it.
+  return {work_of(op.state.shape, call, call.inputs[Attend::plan]),
+          op.state.dtype,
           op.scale,
-          call.step,
           cache_of(call, op.state),
           call.input(Attend::query),
           call.output(),
-          static_cast<AttentionPlan*>(call.inputs[Attend::plan]),
-          call.workspace};
+          static_cast<float*>(call.workspace)};
 }
 
 bool can_store(const CacheCoding& coding) {
@@ -36,30 +58,33 @@ bool can_attend(const Graph& graph, const Node& node, const StateSpec& state) {
 
 class PlanKernel final : public Kernel {
  public:
-  explicit PlanKernel(AttentionGeometry geometry) : geometry_(geometry) {}
+  explicit PlanKernel(AttentionShape shape) : shape_(shape) {}
 
   std::int64_t opaque_bytes(const StepLimits& limits) const override {
-    return AttentionPlan::bytes(limits.spans, limits.rows, geometry_);
+    return AttentionPlan::bytes(capacity_of(shape_, limits));
   }
   void launch(const Call& call) const override {
-    launch_plan_attention(device_of(call).queue(), call.step, geometry_, call.output<AttentionPlan>());
+    launch_plan_attention(device_of(call).queue(), work_of(shape_, call, call.output()));
   }
 
  private:
-  AttentionGeometry geometry_;
+  AttentionShape shape_;
 };
 
 class TensorCoreAttentionKernel final : public Kernel {
  public:
   explicit TensorCoreAttentionKernel(Attend op) : op_(std::move(op)) {}
 
-  std::int64_t workspace_bytes(const StepLimits&) const override {
-    return AttentionPlan::kMostPartials * sizeof(PartialAttention<128>);
+  std::int64_t workspace_bytes(const StepLimits& limits) const override {
+    const AttentionShape& shape = op_.state.shape;
+    return AttentionWork::workspace_bytes(capacity_of(shape, limits), geometry_of(shape), limits.deterministic);
   }
   void launch(const Call& call) const override {
     Queue& queue = device_of(call).queue();
-    if (call.sizes.chunks > 0) launch_wide_attention(queue, problem_of(op_, call));
-    if (call.sizes.single_rows > 0) launch_narrow_attention(queue, problem_of(op_, call), call.sizes.single_rows);
+    const AttentionProblem problem = problem_of(op_, call);
+    if (problem.mode.wide) launch_wide_attention(queue, problem);
+    if (problem.mode.narrow) launch_narrow_attention(queue, problem, call.sizes.single_rows);
+    if (problem.mode.merge) launch_merge_attention(queue, problem, call.sizes.rows);
   }
 
  private:
@@ -82,7 +107,7 @@ class PlainAttentionKernel final : public Kernel {
 
 KernelPtr make_plan_attention(const Graph&, const Node& node) {
   const auto* op = node.as<PlanAttention>();
-  return op ? std::make_unique<PlanKernel>(geometry_of(op->shape)) : nullptr;
+  return op ? std::make_unique<PlanKernel>(op->shape) : nullptr;
 }
 
 KernelPtr make_tensor_core_attention(const Graph& graph, const Node& node) {

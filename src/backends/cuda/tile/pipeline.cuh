@@ -12,6 +12,12 @@ class Barrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
   }
   BOLIDE_DEVICE void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory"); }
+  // One arrival for a whole warp. It has no branch, after which the compiler would not know what the lanes agree on.
+  BOLIDE_DEVICE void arrive_as_warp() {
+    __syncwarp();
+    asm volatile("{.reg .pred p; elect.sync _|p, -1; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(address())
+                 : "memory");
+  }
   BOLIDE_DEVICE void arrive_in_block(int rank) {
     asm volatile("{.reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a];}" ::"r"(
                      address()),

@@ -33,6 +33,9 @@ BOLIDE_DEVICE void sync_first_threads() {
   asm volatile("bar.sync 4, %0;" ::"n"(kThreads) : "memory");
 }
 
+// The same without a branch, after which the compiler would not know what the lanes agree on.
+BOLIDE_DEVICE void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+
 // Threads that have exited are not waited for.
 BOLIDE_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");

@@ -41,7 +41,7 @@ BOLIDE_DEVICE void pin(std::int32_t (&sums)[kCount]) {
 template <int kCount>
 BOLIDE_DEVICE void pin(float (&sums)[kCount]) {
 #pragma unroll
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 // clang-format off

@@ -17,7 +17,7 @@ std::vector<CallShape> json_shapes(const Spellings& before, const Spellings& key
 
 CallSyntax xml_syntax(std::string_view name, std::string_view signature, const std::string& tag, bool is_padded) {
   const std::string open = "<" + tag + ">\n", close = "\n</" + tag + ">";
-  const Pattern tail = {{"\n</function>"}, {close}};
+  const Pattern tail = {{"</function>"}, {close}};
   return {.name = name,
           .signature = signature,
           .shapes = {{.head = {{open}, {"<function=$>\n"}}, .tail = tail},
@@ -27,7 +27,7 @@ CallSyntax xml_syntax(std::string_view name, std::string_view signature, const s
                          .close = {"</parameter>"},
                          .end = {"</function>", close},
                          .sure_end = {"</function>" + close, close, "</function>" + open, "</function><function="},
-                         .between = "\n",
+                         .after = "\n",
                          .is_padded = is_padded,
                          .close_may_be_missing = is_padded}};
 }
@@ -87,14 +87,14 @@ std::vector<CallSyntax> call_syntaxes() {
       {.name = "deepseek-v3.2",
        .signature = R"(<｜DSML｜function_calls><｜DSML｜invokename="zq_probe">)",
        .open = {"<｜DSML｜function_calls>\n"},
-       .shapes = {{.head = {{"<｜DSML｜invoke name=\"$\">\n"}}, .tail = {{"\n</｜DSML｜invoke>"}}}},
+       .shapes = {{.head = {{"<｜DSML｜invoke name=\"$\">\n"}}, .tail = {{"</｜DSML｜invoke>"}}}},
        .between = {"\n"},
        .close = {"\n</｜DSML｜function_calls>"},
        .parameters = {.open = {{R"(<｜DSML｜parameter name="@" string="*">)"}},
                       .close = {"</｜DSML｜parameter>"},
                       .end = {"</｜DSML｜invoke>"},
                       .sure_end = {"</｜DSML｜invoke>"},
-                      .between = "\n"}},
+                      .after = "\n"}},
       {.name = "gemma",
        .signature = "<|tool_call>call:zq_probe{",
        .shapes = {{.head = {{"<|tool_call>call:$"}}, .tail = {{"<tool_call|>"}}}},

@@ -30,7 +30,7 @@ struct ParameterSyntax {
   Spellings close;
   Spellings end;           // What follows the last parameter.
   Spellings sure_end;      // The same, or so much more that no value is likely to hold it.
-  std::string between;     // As the template writes it.
+  std::string after;       // What the template writes after each.
   bool is_padded = false;  // A line break on each side of a value is markup.
   bool close_may_be_missing = false;
 };

@@ -82,21 +82,19 @@ Tool read_tool(const std::string& name, const Json& function) {
   if (!schema.contains("type") && !schema.contains("$ref")) schema["type"] = "object";
   Tool tool{.schema = std::make_shared<const Json>(std::move(schema))};
   Definitions definitions(*tool.schema);
-  const Json& object = arguments_schema(tool);
+  const Json* referent = definitions.referent(*tool.schema);
+  const Json& object = *(tool.object = referent ? referent : tool.schema.get());
   if (!object.contains("properties")) return tool;
   for (const auto& entry : object["properties"].items()) {
     const Types types = definitions.types_of(entry.value());
+    const Json* other = definitions.referent(entry.value());
+    tool.resolved[entry.key()] = other ? other : &entry.value();
     tool.parameters[entry.key()] = types == Types{} ? Types::all() : types;
   }
   return tool;
 }
 
 }  // namespace
-
-const Json& arguments_schema(const Tool& tool) {
-  const Json* referent = Definitions(*tool.schema).referent(*tool.schema);
-  return referent ? *referent : *tool.schema;
-}
 
 Tools read_tools(const Json& definitions) {
   if (!definitions.is_array()) fail(ErrorCode::invalid_argument, "the list of tools must be a JSON array of objects");

@@ -23,12 +23,12 @@ struct Types {
 struct Tool {
   std::shared_ptr<const Json> schema;  // Of the arguments.
   std::map<std::string, Types, std::less<>> parameters;
+  // Within `schema`, behind any reference: the object that holds the arguments, and each parameter.
+  const Json* object = nullptr;
+  std::map<std::string, const Json*> resolved;
 };
 
 using Tools = std::map<std::string, Tool, std::less<>>;
-
-// The schema of the object that holds the arguments, which may lie behind a reference.
-const Json& arguments_schema(const Tool& tool);
 
 // From OpenAI's shape, with or without the `function` wrapper. Fails with invalid_argument.
 Tools read_tools(const Json& definitions);

@@ -85,6 +85,7 @@ def parse(binaries, model_with):
                 "stop": [],
                 "was_cut": False,
                 "every_cut": False,
+                "checks_grammar": False,
             }
             print(json.dumps(request | options), file=tool.stdin, flush=True)
             answer = json.loads(tool.stdout.readline())

@@ -1,6 +1,7 @@
 // Parses replies for the Python tests. Each line of input holds a model's folder, a chat, options and a reply, in which
 // «» enclose text that is not to become control tokens. The output holds the prompt, in the same notation, and the
 // events, token by token. Other ways of cutting the reply must give the same events, or the output is an error.
+// Given a `seed`, the reply is a random one that the grammar allows.
 #include <ctime>
 #include <iostream>
 #include <map>
@@ -9,6 +10,8 @@
 #include <ranges>
 
 #include "core/error.h"
+#include "text/grammar/matcher.h"
+#include "text/reply/constraint.h"
 #include "text/reply/reply_format.h"
 #include "text/reply/reply_stream.h"
 #include "text/tokenizer/utf8.h"
@@ -28,6 +31,8 @@ struct Model {
   Tokenizer tokenizer;
   ChatTemplate chat_template;
   ReplyFormat format;
+  Token end = *tokenizer.eos();
+  FormatCompiler compiler{tokenizer, tokenizer.size(), {end}};
 };
 
 std::string with_notation(PromptText prompt) {
@@ -100,6 +105,42 @@ void check_other_cuts(const reply::Plan& plan, const std::vector<std::string>& u
   for (const unsigned length : {3, 9}) check([&](std::size_t) { return random() % length == 0; });
 }
 
+bool accepts(Matcher& matcher, std::span<const Token> tokens) {
+  return std::ranges::all_of(tokens, [&](Token token) { return matcher.accept(token); });
+}
+
+// Takes tokens that the masks allow, and often one of the `hints`, so that it comes to an end.
+std::vector<Token> walk(const Model& model, const Matcher& start, const json& request) {
+  std::mt19937 random(request["seed"].get<unsigned>());
+  Matcher matcher(start);
+  std::vector<Token> tokens;
+  std::vector<std::uint32_t> mask((model.tokenizer.size() + 31) / 32);
+  while (true) {
+    matcher.fill(mask);
+    std::vector<Token> allowed;
+    for (Token token = 0; token < model.tokenizer.size(); ++token) {
+      const std::string_view bytes = model.tokenizer.token_bytes(token);
+      if (mask[token / 32] >> token % 32 & 1 && tokenization::check_utf8(bytes).valid == bytes.size())
+        allowed.push_back(token);
+    }
+    if (allowed.empty() || tokens.size() > 3000)
+      fail(ErrorCode::internal, "no way on: {}",
+           model.tokenizer.decode(tokens, {.skip_special_tokens = false}).substr(0, 500));
+    if (std::ranges::count(allowed, model.end) > 0 && random() % 2 == 0) return tokens;
+    std::vector<Token> next = tokenize(model.tokenizer, request["hints"][random() % request["hints"].size()]);
+    const auto fits = [&] {
+      Matcher trial(matcher);
+      return accepts(trial, next);
+    };
+    if (random() % 3 == 0 || std::ranges::count(allowed, next[0]) == 0 || (next.size() > 1 && !fits())) {
+      next = {allowed[random() % allowed.size()]};
+    }
+    if (next[0] == model.end) return tokens;
+    if (!accepts(matcher, next)) fail(ErrorCode::internal, "a mask allowed a wrong token");
+    tokens.insert(tokens.end(), next.begin(), next.end());
+  }
+}
+
 json answer(const Model& model, const json& request) {
   Chat chat{.tools_json = request["tools_json"],
             .variables_json = request["variables_json"],
@@ -112,7 +153,17 @@ json answer(const Model& model, const json& request) {
   const PromptText prompt = model.chat_template.render(chat);
   model.format.read_prompt(prompt.text, *plan);
 
-  const std::vector<Token> tokens = tokenize(model.tokenizer, request["reply"]);
+  std::optional<OutputFormat> format;
+  if (request.contains("regex")) format = {.kind = OutputFormat::Kind::regex, .source = request["regex"]};
+  reply::constrain(*plan, format);
+
+  std::vector<Token> tokens = tokenize(model.tokenizer, request["reply"]);
+  json is_allowed;
+  if (format && request["checks_grammar"]) {
+    Matcher matcher(model.compiler.compile(*format));
+    if (request.contains("seed")) tokens = walk(model, matcher, request);
+    is_allowed = accepts(matcher, tokens) && matcher.accept(model.end);
+  }
   StopMatcher stops(request["stop"]);
   ReplyStream stream(model.tokenizer, plan, stops, {});
   Events events;
@@ -127,6 +178,8 @@ json answer(const Model& model, const json& request) {
           {"prompt", with_notation(prompt)},
           {"events", to_json(events)},
           {"before_end", before_end},
+          {"is_allowed", is_allowed},
+          {"reply", model.tokenizer.decode(tokens, {.skip_special_tokens = false})},
           {"unused_tokens", tokens.size() - used},
           {"reasoning_tokens", stream.reasoning_tokens()},
           {"seconds", seconds}};

@@ -6,6 +6,14 @@ function(bolide_module name)
   target_link_libraries(bolide_${name} PUBLIC ${arg_USES})
 endfunction()
 
+# bolide_embed(SOURCE FILE) lets SOURCE include "FILE.inc", which is the text of FILE as a string literal.
+function(bolide_embed source file)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${file}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  set_property(SOURCE ${source} APPEND PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 # bolide_test_tool(NAME SOURCES ... USES ...) makes the program NAME, for Python tests to drive.
 function(bolide_test_tool name)
   cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})

@@ -10,6 +10,7 @@ int status_of(ErrorCode code) {
     case ErrorCode::invalid_argument:
     case ErrorCode::context_overflow:
     case ErrorCode::unsupported: return 400;
+    case ErrorCode::not_found: return 404;
     case ErrorCode::overloaded: return 429;
     default: return 500;
   }

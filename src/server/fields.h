@@ -3,11 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "bolide/request.h"
@@ -21,7 +22,9 @@ class Field {
   static Field parse(std::string_view body);
 
   explicit operator bool() const { return value_ != nullptr; }
+  bool is_boolean() const;
   bool is_string() const;
+  bool is_object() const;
   bool is_array() const;
   // An array that starts with a number.
   bool is_number_array() const;
@@ -36,9 +39,18 @@ class Field {
   std::optional<std::uint64_t> bits() const;
   std::optional<double> number() const;
   std::optional<std::string> string() const;
+  // Any other string is refused as unsupported.
+  std::optional<std::string> one_of(std::initializer_list<std::string_view> words) const;
+  std::optional<Token> token() const;
   std::vector<Token> tokens() const;
+  // One string, or an array of them.
+  std::vector<std::string> strings(std::size_t most) const;
   std::vector<Field> elements(std::size_t most) const;
+  // In their order, without those that are null.
+  std::vector<std::pair<std::string_view, Field>> members(std::size_t most) const;
   std::string object_json() const;
+  // "null" for an absent value.
+  std::string json() const;
 
   // Fails with the field's name followed by `complaint`.
   [[noreturn]] void refuse(std::string_view complaint, ErrorCode code = ErrorCode::invalid_argument) const;
@@ -48,6 +60,7 @@ class Field {
   friend class Fields;
 
   Field(std::shared_ptr<const Json> value, std::string path) : value_(std::move(value)), path_(std::move(path)) {}
+  void check_size(std::size_t most) const;
   Field member(std::string_view name, const Json* value) const;
 
   std::shared_ptr<const Json> value_;  // Shares ownership of the whole request.
@@ -67,11 +80,13 @@ class Fields {
   explicit Fields(Field object);
 
   Field operator[](std::string_view name);
+  // A field that other servers know by other names. It may be given under only one.
+  Field any_of(std::initializer_list<std::string_view> names);
   // Tells a null from an absent member.
   bool contains(std::string_view name) const;
-  void ignore(std::span<const std::string_view> names);
+  void ignore(std::initializer_list<std::string_view> names);
   // Refuses every member that was neither read nor ignored, unless it has a neutral value.
-  void finish(std::span<const NeutralValue> neutral = {}) const;
+  void finish(std::initializer_list<NeutralValue> neutral = {}) const;
 
  private:
   Field object_;

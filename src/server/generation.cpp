@@ -4,12 +4,30 @@
 
 #include <mutex>
 
+#include "core/error.h"
 #include "core/output.h"
 
 namespace bolide::server {
 namespace {
 
 Failure stopping() { return {.status = 503, .message = "the server is shutting down"}; }
+
+bool has_grammar(const Request& request) {
+  return request.format || (request.reply && request.reply->tool_choice == ToolChoice::required);
+}
+
+void check_limits(const RequestLimits& limits, const Job& job) {
+  const auto check = [](std::string_view flag, std::optional<std::int64_t> most, std::int64_t count) {
+    if (most && count > *most) {
+      fail(ErrorCode::invalid_argument, "this server's {} is {}, but the request asks for {}", flag, *most, count);
+    }
+  };
+  const Request& request = job.settings;
+  check("max_best_of", limits.max_best_of, request.best_of.value_or(request.n));
+  check("max_stop_sequences", limits.max_stop_sequences, std::ssize(request.stop));
+  check("max_top_n_tokens", limits.max_top_n_tokens, request.logprobs.value_or(0));
+  check("max_client_batch_size", limits.max_client_batch_size, std::ssize(job.prompts));
+}
 
 // Shared by the thread that submits, the engine's output thread and the connection's thread. The Engine is called only
 // outside the lock.
@@ -19,8 +37,9 @@ class Generation {
              std::shared_ptr<Responder> responder)
       : engine_(model.engine),
         max_unread_bytes_(model.limits.max_unread_bytes),
-        copies_(job.copies),
+        choices_per_prompt_(job.settings.n),
         stream_(job.stream),
+        awaits_grammar_(has_grammar(job.settings)),
         format_(std::move(format)),
         responder_(std::move(responder)),
         unfinished_(job.choices()),
@@ -40,11 +59,8 @@ class Generation {
     update([&] {
       if (state_ == State::over) return;
       state_ = State::replying;
-      if (stream_) {
-        responder_->open({.content_type = "text/event-stream",
-                          .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
-                          .body = format_->first_events()});
-      }
+      format_->on_queued();
+      if (stream_ && !awaits_grammar_) open_stream();
       for (auto& [choice, output] : std::exchange(early_, {})) deliver(choice, std::move(output));
     });
   }
@@ -96,12 +112,23 @@ class Generation {
   void count(std::size_t choice, const Usage& usage) {
     --unfinished_;
     usage_.output_tokens += usage.output_tokens;
-    if (choice % copies_ != 0) return;
+    usage_.reasoning_tokens += usage.reasoning_tokens;
+    if (choice % choices_per_prompt_ != 0) return;
     usage_.prompt_tokens += usage.prompt_tokens;
     usage_.cached_tokens += usage.cached_tokens;
   }
 
+  void open_stream() {
+    HttpResponse start{
+        .content_type = "text/event-stream", .headers = format_->stream_headers(), .body = format_->first_events()};
+    start.headers.insert(start.headers.end(), {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}});
+    responder_->keep_alive_with(format_->keep_alive_event());
+    responder_->open(start);
+    stream_is_open_ = true;
+  }
+
   std::size_t send_events(std::size_t choice, const Output& output) {
+    if (!stream_is_open_) open_stream();
     events_.clear();
     format_->append_events(events_, choice, output);
     return responder_->write(events_);
@@ -119,7 +146,7 @@ class Generation {
 
   void end_with(const Failure& failure) {
     const State before = std::exchange(state_, State::over);
-    if (before == State::replying && stream_) {
+    if (before == State::replying && stream_is_open_) {
       responder_->close(format_->failure_event(failure));
     } else if (before != State::over) {
       responder_->send(format_->failure_reply(failure));
@@ -128,13 +155,15 @@ class Generation {
 
   Engine& engine_;
   const std::size_t max_unread_bytes_;
-  const std::size_t copies_;
+  const std::size_t choices_per_prompt_;
   const bool stream_;
+  const bool awaits_grammar_;  // The engine reports a bad one in its first Output.
   const std::unique_ptr<ReplyFormat> format_;
   const std::shared_ptr<Responder> responder_;
 
   std::mutex mutex_;
   State state_ = State::submitting;
+  bool stream_is_open_ = false;
   std::vector<RequestId> running_;
   std::vector<std::pair<std::size_t, Output>> early_;  // What came while other choices were still being submitted.
   std::size_t unfinished_;
@@ -147,23 +176,35 @@ class Generation {
 
 }  // namespace
 
+PreparedPrompt prepare_prompt(const ServedModel& model, Job job) {
+  job.settings.prompt = std::move(job.prompts.front());
+  return model.engine.prepare(std::move(job.settings));
+}
+
 void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> format,
                std::shared_ptr<Responder> responder) {
+  check_limits(model.limits, job);
   const auto generation = std::make_shared<Generation>(model, job, std::move(format), responder);
   // Only a client that is still there, because it is the server that stops, gets to read this.
   responder->on_cancel([weak = std::weak_ptr(generation)] {
     if (const auto alive = weak.lock()) alive->abort(stopping());
   });
   try {
-    for (std::size_t choice = 0; choice < job.choices() && !generation->over(); ++choice) {
-      const std::size_t copy = choice % job.copies;
-      Prompt& prompt = job.prompts[choice / job.copies];
-      Request request = job.settings;
-      request.prompt = copy + 1 == job.copies ? std::move(prompt) : Prompt(prompt);
+    // Samples that do not compete are requests of their own. The k-th adds k to the seed.
+    const Request& settings = job.settings;
+    const int together = settings.best_of.value_or(0) > settings.n || settings.beams.width > 1 ? settings.n : 1;
+    for (std::size_t choice = 0; choice < job.choices() && !generation->over(); choice += together) {
+      const int copy = static_cast<int>(choice % settings.n);
+      Prompt& prompt = job.prompts[choice / settings.n];
+      Request request = settings;
+      request.prompt = copy + together == settings.n ? std::move(prompt) : Prompt(prompt);
+      request.n = together;
+      if (request.best_of == settings.n && together == 1) request.best_of.reset();
       if (request.sampling.seed) *request.sampling.seed += copy;
       const auto submit = [&](Request ready) {
-        return model.submit(std::move(ready),
-                            [generation, choice](Output&& output) { generation->add(choice, std::move(output)); });
+        return model.submit(std::move(ready), [generation, choice](Output&& output) {
+          generation->add(choice + output.choice, std::move(output));
+        });
       };
       generation->track(job.fit_max_tokens ? run_within_context(std::move(request), submit)
                                            : submit(std::move(request)));

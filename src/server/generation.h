@@ -1,5 +1,6 @@
 // Running one HTTP request's work on the Engine, whatever its protocol. The reply begins only once every choice is
-// queued, so a refusal always gets its own status. The first failure or a hang-up cancels every choice.
+// queued and its grammar compiled, so a refusal always gets its own status. The first failure or a hang-up cancels
+// every choice.
 #pragma once
 
 #include <memory>
@@ -19,7 +20,12 @@ class ReplyFormat {
  public:
   virtual ~ReplyFormat() = default;
 
+  // Called once every choice is queued, before any Output.
+  virtual void on_queued() {}
+
   // A streamed reply, as server-sent events.
+  virtual Headers stream_headers() { return {}; }
+  virtual std::string keep_alive_event() { return ": keep-alive\n\n"; }
   virtual std::string first_events() { return ""; }
   virtual void append_events(std::string& events, std::size_t choice, const Output& output) = 0;
   virtual std::string last_events(const Usage& usage) = 0;
@@ -34,17 +40,25 @@ class ReplyFormat {
 struct Job {
   Request settings;  // All but the prompt.
   std::vector<Prompt> prompts;
-  std::size_t copies = 1;  // Choices for each prompt. The k-th adds k to the seed.
   // Lowers `settings.max_tokens` where the context has less room, for a limit that the client did not choose.
   bool fit_max_tokens = false;
   bool stream = false;
 
-  std::size_t choices() const { return prompts.size() * copies; }
+  std::size_t choices() const { return prompts.size() * settings.n; }
 };
 
-// Returns once the job is queued or refused. Usage counts each prompt once, however many copies it has.
+// Whether a limit, and not the model or a stop, ended a choice.
+inline bool is_cut_short(std::optional<FinishReason> finish) {
+  return finish == FinishReason::length || finish == FinishReason::timed_out;
+}
+
+// Throws if the job is beyond the operator's limits; otherwise returns once it is queued or has been refused.
+// Usage counts each prompt once, however many choices it has.
 void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> format,
                std::shared_ptr<Responder> responder);
+
+// What the model would be given for the job's first prompt.
+PreparedPrompt prepare_prompt(const ServedModel& model, Job job);
 
 // Calls `run` with the request. If the context has no room for its `max_tokens`, calls it again for the room left.
 template <class Run>

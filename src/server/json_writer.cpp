@@ -1,9 +1,12 @@
 #include "server/json_writer.h"
 
+#include <fmt/core.h>
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <random>
 
 namespace bolide::server {
 namespace {
@@ -71,6 +74,66 @@ bool is_utf8(std::string_view text) {
     text.remove_prefix(length);
   }
   return true;
+}
+
+std::int64_t count_characters(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+std::string json_array(std::span<const std::string> items) {
+  std::string json = "[";
+  append_each(json, items, [&](const std::string& item) { json += item; });
+  json += ']';
+  return json;
+}
+
+void JsonObject::reopen() {
+  if (empty()) {
+    json_.pop_back();
+  } else {
+    json_.back() = ',';
+  }
+}
+
+void JsonObject::open_member(std::string_view name) {
+  reopen();
+  json_.append("\"").append(name).append("\":");
+}
+
+JsonObject& JsonObject::text(std::string_view name, std::string_view value) {
+  open_member(name);
+  append_string(json_, value);
+  json_ += '}';
+  return *this;
+}
+
+JsonObject& JsonObject::optional_text(std::string_view name, std::string_view value) {
+  return value.empty() ? json(name, "null") : text(name, value);
+}
+
+JsonObject& JsonObject::integer(std::string_view name, std::int64_t value) { return json(name, std::to_string(value)); }
+
+JsonObject& JsonObject::json(std::string_view name, std::string_view value) {
+  open_member(name);
+  json_.append(value) += '}';
+  return *this;
+}
+
+JsonObject& JsonObject::merge(std::string_view object_json) {
+  if (object_json.size() <= 2) return *this;
+  reopen();
+  json_ += object_json.substr(1);
+  return *this;
+}
+
+void append_named_event(std::string& events, std::string_view type, const JsonObject& members) {
+  events.append("event: ").append(type).append("\ndata: {\"type\":\"").append(type);
+  events.append(members.empty() ? "\"" : "\",").append(members.str(), 1) += "\n\n";
+}
+
+std::string random_id(std::string_view prefix) {
+  thread_local std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
 }  // namespace bolide::server

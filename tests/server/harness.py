@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import socket
 import subprocess
 import tempfile
@@ -58,8 +59,13 @@ def read_to_end(connection):
 def events_of(body):
     """The data of each server-sent event, parsed unless it is [DONE]."""
     *events, rest = body.decode().split("\n\n")
-    assert rest == "" and all(event.startswith("data: ") for event in events)
-    return ["[DONE]" if event == "data: [DONE]" else json.loads(event[6:]) for event in events]
+    assert rest == ""
+    parsed = []
+    for event in events:
+        name, data = re.fullmatch(r"(?:event: (.*)\n)?data: (.*)", event).groups()
+        parsed.append(data if data == "[DONE]" else json.loads(data))
+        assert name is None or parsed[-1]["type"] == name
+    return parsed
 
 
 class Server:

@@ -1,7 +1,8 @@
 // An Engine without a model, for what a real one cannot be made to do on cue and for timing the HTTP layer alone.
 //
 // MODEL is the time of a step in microseconds. Tokens are bytes, and a request repeats its prompt, or its last message,
-// a byte a step. Some prompts are cues: see `submit` and `advance`.
+// a byte a step. Some prompts are cues: see `submit`, `advance` and `take_apart`. A request's
+// no_repeat_ngram_size is the number of bytes in each of its steps.
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -15,6 +16,7 @@
 #include "bolide/perplexity.h"
 #include "bolide/quantize.h"
 #include "core/error.h"
+#include "core/output.h"
 
 namespace bolide {
 
@@ -27,6 +29,7 @@ class Engine::Implementation {
     OutputCallback on_output;
     std::int64_t produced = 0;
     std::string held;
+    ReplyEvent::Kind kind = ReplyEvent::Kind::content;
   };
 
   explicit Implementation(std::chrono::microseconds step)
@@ -43,7 +46,7 @@ class Engine::Implementation {
         stats.running = std::ssize(running);
       }
       running.remove_if([&](Sequence& sequence) {
-        Output output = ending.contains(sequence.id) ? Output{.finish = FinishReason::cancelled} : advance(sequence);
+        Output output = ending.contains(sequence.id) ? Output{.finish = FinishReason::cancelled} : take_step(sequence);
         const bool finished = output.finish.has_value();
         sequence.on_output(std::move(output));
         return finished;
@@ -51,6 +54,36 @@ class Engine::Implementation {
       next = std::max(next + step, std::chrono::steady_clock::now());
       std::this_thread::sleep_until(running.empty() ? next + std::chrono::milliseconds(1) : next);
     }
+  }
+
+  Output take_step(Sequence& sequence) {
+    Output output = advance(sequence);
+    for (auto left = sequence.request.sampling.no_repeat_ngram_size.value_or(1); --left > 0 && !output.finish;) {
+      join_output(output, advance(sequence));
+    }
+    return output;
+  }
+
+  // In a chat, the bytes 1 to 3 begin reasoning, content and a call of the named tool or of "f"; 4 ends the call, and 5
+  // the answer.
+  static void take_apart(Sequence& sequence, Output& output) {
+    using enum ReplyEvent::Kind;
+    const std::string piece = std::exchange(output.text, ""), &tool = sequence.request.reply->tool_name;
+    if (piece == "\1" || piece == "\2") {
+      sequence.kind = piece == "\1" ? reasoning : content;
+    } else if (piece == "\3") {
+      output.events.push_back({call, tool.empty() ? "f" : tool, "call" + std::to_string(sequence.produced)});
+      sequence.kind = arguments;
+    } else if (piece == "\4") {
+      output.events.push_back({call_end});
+      sequence.kind = content;
+    } else if (piece == "\5") {
+      output.finish = FinishReason::end_of_sequence;
+    } else if (!piece.empty()) {
+      output.events.push_back({sequence.kind, piece});
+      if (sequence.kind == content) output.text = piece;
+    }
+    if (output.finish && sequence.kind == arguments) output.events.push_back({.kind = call_end, .incomplete = true});
   }
 
   Output advance(Sequence& sequence) {
@@ -71,6 +104,7 @@ class Engine::Implementation {
     if ((text[sequence.produced % text.size()] & 0xC0) != 0x80) output.text.swap(sequence.held);
     if (sequence.produced >= sequence.request.max_tokens.value_or(std::ssize(text)))
       output.finish = FinishReason::length;
+    if (sequence.request.reply) take_apart(sequence, output);
     return output;
   }
 

@@ -124,7 +124,20 @@ def test_a_repeated_prefix_is_reported_as_cached(complete):
     assert cached[0] == 0 and 64 <= cached[1] < 150
 
 
+def test_a_model_is_found_by_a_name_with_slashes(tiny):
+    (model,) = tiny.client().models.list()
+    assert "/" in model.id and tiny.client().models.retrieve(model.id) == model
+
+
+def test_usage_may_come_with_every_event(complete):
+    chunks = complete(max_tokens=3, stream=True, stream_options={"continuous_usage_stats": True})
+    counts = [chunk.usage.completion_tokens for chunk in chunks]
+    assert counts == sorted(counts) and counts[-1] == 3
+
+
 def test_models_and_chat_without_a_template(gpt2):
     assert [model.id for model in gpt2.client().models.list()] == ["gpt2"]
+    with pytest.raises(openai.NotFoundError, match="gpt3"):
+        gpt2.client().models.retrieve("gpt3")
     with pytest.raises(openai.BadRequestError, match="template"):
         gpt2.client().chat.completions.create(model="gpt2", messages=[{"role": "user", "content": "Hi"}])

@@ -39,7 +39,6 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::size_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kShortRead = 2 << 10;
 constexpr std::size_t kLongRead = 64 << 10;
-constexpr int kWorkers = 4;
 // The bodies that are arriving or waiting for a worker may together be this many times the largest.
 constexpr std::size_t kMostFullBodies = 64;
 // Longer than the 90 s for which proxies keep idle connections, so that they never reuse one that we are closing.

@@ -12,6 +12,8 @@
 
 namespace bolide::server {
 
+inline constexpr int kWorkers = 4;
+
 struct HttpOptions {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8000;  // 0 picks a free one.

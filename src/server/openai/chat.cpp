@@ -7,24 +7,25 @@
 namespace bolide::server::openai {
 namespace {
 
-constexpr std::size_t kMaxMessages = 100'000;
-constexpr std::size_t kMaxParts = 10'000;
-
-constexpr std::string_view kHarmlessInMessages[] = {"annotations", "cache_control", "prompt_cache_breakpoint"};
-constexpr NeutralValue kNeutralInMessages[] = {{"tool_calls", "[]"}};
+// What an Output holds of one call. Its beginning may have come earlier.
+struct CallPart {
+  std::int64_t index = 0;
+  const ReplyEvent* beginning = nullptr;
+  std::string arguments;
+};
 
 class ChatReply final : public Reply {
  public:
-  ChatReply(const ServedModel& model, const Call& call)
-      : Reply(model, call,
-              {.id_prefix = "chatcmpl", .whole_object = "chat.completion", .event_object = "chat.completion.chunk"}),
-        choices_(call.job.choices()),
+  explicit ChatReply(const Call& call)
+      : Reply(call,
+              {.id_prefix = "chatcmpl-", .whole_object = "chat.completion", .event_object = "chat.completion.chunk"}),
+        calls_(call.job.choices()),
         stream_(call.job.stream) {}
 
   // OpenAI's stream helper needs each role once, and the choices to appear in order.
   std::string first_events() override {
     std::string events;
-    for (std::size_t choice = 0; choice < choices_; ++choice) {
+    for (std::size_t choice = 0; choice < calls_.size(); ++choice) {
       open_event(events);
       events += fmt::format(
           R"({{"index":{},"delta":{{"role":"assistant","content":""}},"logprobs":null,"finish_reason":null}})", choice);
@@ -34,11 +35,43 @@ class ChatReply final : public Reply {
   }
 
  private:
-  void append_content(std::string& json, const Output& output) override {
+  void append_content(std::string& json, std::size_t choice, const Output& output) override {
+    std::string reasoning;
+    std::vector<CallPart> calls;
+    for (const ReplyEvent& event : output.events) {
+      if (event.kind == ReplyEvent::Kind::reasoning) reasoning += event.text;
+      if (event.kind == ReplyEvent::Kind::call) calls.push_back({.index = calls_[choice]++, .beginning = &event});
+      if (event.kind != ReplyEvent::Kind::arguments) continue;
+      if (calls.empty()) calls.push_back({.index = calls_[choice] - 1});
+      calls.back().arguments += event.text;
+    }
     json += stream_ ? R"("delta":{"content":)" : R"("message":{"role":"assistant","refusal":null,"content":)";
-    append_string(json, output.text);
+    output.text.empty() && !calls.empty() ? void(json += "null") : append_string(json, output.text);
+    if (!reasoning.empty()) {
+      // Clients are split between the two names.
+      const std::string quoted = quoted_json(reasoning);
+      json.append(R"(,"reasoning_content":)").append(quoted).append(R"(,"reasoning":)").append(quoted);
+    }
+    if (!calls.empty()) {
+      json += R"(,"tool_calls":[)";
+      append_each(json, calls, [&](const CallPart& part) { json += call_json(part); });
+      json += ']';
+    }
     json += '}';
   }
+
+  // The stream helper joins the strings that repeat, so the id and the name come once.
+  std::string call_json(const CallPart& part) const {
+    JsonObject call, function;
+    if (stream_) call.integer("index", part.index);
+    if (part.beginning) {
+      call.text("id", part.beginning->id).text("type", "function");
+      function.text("name", part.beginning->text);
+    }
+    return call.object("function", function.text("arguments", part.arguments)).str();
+  }
+
+  bool has_called(std::size_t choice) const override { return calls_[choice] > 0; }
 
   void append_logprobs(std::string& json, std::size_t, const Output& output) override {
     std::span tokens = output.tokens;
@@ -67,84 +100,16 @@ class ChatReply final : public Reply {
     json += ']';
   }
 
-  std::size_t choices_;
+  std::vector<std::int64_t> calls_;  // How many each choice has begun.
   bool stream_;
 };
 
-std::string read_role(const Field& field) {
-  const std::string role = *field.required().string();
-  if (role == "developer") return "system";
-  if (role != "system" && role != "user" && role != "assistant") {
-    field.refuse("must be system, developer, user or assistant", ErrorCode::unsupported);
-  }
-  return role;
-}
-
-std::string read_content(const Field& field) {
-  if (field.is_string()) return *field.string();
-  if (!field.is_array()) field.refuse_type("a string or an array of text parts");
-  std::string content;
-  std::string_view separator;
-  for (const Field& element : field.elements(kMaxParts)) {
-    Fields part(element);
-    const Field type = part["type"];
-    if (type.required().string() != "text") type.refuse("must be text", ErrorCode::unsupported);
-    content.append(std::exchange(separator, "\n")) += *part["text"].required().string();
-    part.ignore(kHarmlessInMessages);
-    part.finish();
-  }
-  return content;
-}
-
-Message read_message(const Field& field) {
-  Fields fields(field);
-  Message message{.role = read_role(fields["role"])};
-  const Field content = fields["content"];
-  if (content || message.role != "assistant") message.content = read_content(content);
-  if (const auto name = fields["name"].string()) message.fields_json = R"({"name":)" + quoted_json(*name) + "}";
-  fields.ignore(kHarmlessInMessages);
-  fields.finish(kNeutralInMessages);
-  return message;
-}
-
-Chat read_chat(Fields& fields) {
-  Chat chat{.variables_json = fields["chat_template_kwargs"].object_json(),
-            .add_generation_prompt = fields["add_generation_prompt"].boolean().value_or(true)};
-  const Field messages = fields["messages"];
-  for (const Field& message : messages.required().elements(kMaxMessages))
-    chat.messages.push_back(read_message(message));
-  if (chat.messages.empty()) messages.refuse("must not be empty");
-  return chat;
-}
-
-std::optional<int> read_logprobs(Fields& fields) {
-  const Field top = fields["top_logprobs"];
-  const auto count = static_cast<int>(top.integer(0, kMaxTopLogprobs).value_or(0));
-  if (fields["logprobs"].boolean().value_or(false)) return count;
-  if (count > 0) top.refuse("needs 'logprobs' to be true");
-  return std::nullopt;
-}
-
-Call read_chat_completion(std::string_view body) {
-  Fields fields(Field::parse(body));
-  Call call;
-  Job& job = call.job;
-  job.prompts.emplace_back(read_chat(fields));
-  const auto older = fields["max_tokens"].integer();
-  const auto newer = fields["max_completion_tokens"].integer();
-  job.settings.max_tokens = newer ? newer : older;
-  job.settings.logprobs = read_logprobs(fields);
-  read_common_fields(fields, call);
-  return call;
-}
-
 }  // namespace
 
-void complete_chat(const Exchange& exchange) {
-  const ServedModel model = exchange.model();
-  Call call = read_chat_completion(exchange.request.body);
-  auto reply = std::make_unique<ChatReply>(model, call);
-  start_job(model, std::move(call.job), std::move(reply), exchange.responder);
+void complete_chat(const Exchange& exchange, const Field& body) {
+  Call call = read_chat_completion(exchange, body);
+  auto reply = std::make_unique<ChatReply>(call);
+  start_job(call.model, std::move(call.job), std::move(reply), exchange.responder);
 }
 
 }  // namespace bolide::server::openai

@@ -7,16 +7,10 @@
 namespace bolide::server::openai {
 namespace {
 
-constexpr std::int64_t kDefaultMaxTokens = 16;
-
-std::int64_t count_characters(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 class CompletionReply final : public Reply {
  public:
-  CompletionReply(const ServedModel& model, const Call& call)
-      : Reply(model, call, {.id_prefix = "cmpl", .whole_object = "text_completion", .event_object = "text_completion"}),
+  explicit CompletionReply(const Call& call)
+      : Reply(call, {.id_prefix = "cmpl-", .whole_object = "text_completion", .event_object = "text_completion"}),
         offsets_(call.job.choices()) {}
 
  private:
@@ -26,7 +20,7 @@ class CompletionReply final : public Reply {
     std::int64_t offset;
   };
 
-  void append_content(std::string& json, const Output& output) override {
+  void append_content(std::string& json, std::size_t, const Output& output) override {
     json += R"("text":)";
     append_string(json, output.prompt_text.empty() ? output.text : output.prompt_text + output.text);
   }
@@ -87,40 +81,12 @@ class CompletionReply final : public Reply {
   std::vector<std::int64_t> offsets_;  // Where each choice's next token starts in its text, in characters.
 };
 
-Prompt read_prompt(const Field& field) {
-  if (field.is_string()) return *field.string();
-  if (!field.is_array()) field.refuse_type("a string or an array of token ids");
-  return field.tokens();
-}
-
-std::vector<Prompt> read_prompts(const Field& field) {
-  if (!field.is_array() || field.is_number_array()) return {read_prompt(field)};
-  std::vector<Prompt> prompts;
-  for (const Field& prompt : field.elements(kMaxChoices)) prompts.push_back(read_prompt(prompt));
-  if (prompts.empty()) field.refuse("must not be empty");
-  return prompts;
-}
-
-Call read_completion(std::string_view body) {
-  Fields fields(Field::parse(body));
-  Call call;
-  Job& job = call.job;
-  job.prompts = read_prompts(fields["prompt"].required());
-  job.fit_max_tokens = !fields.contains("max_tokens");
-  job.settings.max_tokens = job.fit_max_tokens ? kDefaultMaxTokens : fields["max_tokens"].integer();
-  job.settings.logprobs = fields["logprobs"].integer(0, kMaxTopLogprobs);
-  job.settings.echo = fields["echo"].boolean().value_or(false);
-  read_common_fields(fields, call);
-  return call;
-}
-
 }  // namespace
 
-void complete(const Exchange& exchange) {
-  const ServedModel model = exchange.model();
-  Call call = read_completion(exchange.request.body);
-  auto reply = std::make_unique<CompletionReply>(model, call);
-  start_job(model, std::move(call.job), std::move(reply), exchange.responder);
+void complete(const Exchange& exchange, const Field& body) {
+  Call call = read_completion(exchange, body);
+  auto reply = std::make_unique<CompletionReply>(call);
+  start_job(call.model, std::move(call.job), std::move(reply), exchange.responder);
 }
 
 }  // namespace bolide::server::openai

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <ctime>
-#include <random>
 
 #include "server/json_writer.h"
 #include "server/openai/openai.h"
@@ -15,6 +14,8 @@ std::string_view error_code_json(const Failure& failure) {
   if (failure.code == ErrorCode::context_overflow) return R"("context_length_exceeded")";
   if (failure.code == ErrorCode::unsupported) return R"("unsupported_parameter")";
   if (failure.code == ErrorCode::overloaded) return R"("rate_limit_exceeded")";
+  if (failure.code == ErrorCode::not_found) return R"("model_not_found")";
+  if (failure.status == 401) return R"("invalid_api_key")";
   return "null";
 }
 
@@ -29,27 +30,25 @@ std::string error_json(const Failure& failure) {
 // Closes the choices, and the reply after its usage.
 std::string usage_ending(const Usage& usage) {
   return fmt::format(R"(],"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
-                     R"("prompt_tokens_details":{{"cached_tokens":{}}}}}}})",
+                     R"("prompt_tokens_details":{{"cached_tokens":{}}},)"
+                     R"("completion_tokens_details":{{"reasoning_tokens":{}}}}}}})",
                      usage.prompt_tokens, usage.output_tokens, usage.prompt_tokens + usage.output_tokens,
-                     usage.cached_tokens);
-}
-
-std::string random_id() {
-  thread_local std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+                     usage.cached_tokens, usage.reasoning_tokens);
 }
 
 }  // namespace
 
 HttpResponse error_response(const Failure& failure) { return failure_response(failure, error_json(failure)); }
 
-Reply::Reply(const ServedModel& model, const Call& call, const Names& names)
-    : engine_(model.engine),
-      opening_(fmt::format(R"({{"id":"{}-{}","object":"{}","created":{},"model":{},"choices":[)", names.id_prefix,
-                           random_id(), call.job.stream ? names.event_object : names.whole_object, std::time(nullptr),
-                           quoted_json(model.name))),
+Reply::Reply(const Call& call, const Names& names)
+    : engine_(call.model.engine),
+      opening_(fmt::format(R"({{"id":"{}","object":"{}","created":{},"model":{},"system_fingerprint":"bolide-{}",)"
+                           R"("choices":[)",
+                           random_id(names.id_prefix), call.job.stream ? names.event_object : names.whole_object,
+                           std::time(nullptr), quoted_json(call.model.name), BOLIDE_VERSION)),
       logprobs_(call.job.settings.logprobs.has_value()),
-      include_usage_(call.include_usage) {}
+      include_usage_(call.include_usage),
+      usage_in_every_event_(call.usage_in_every_event) {}
 
 void Reply::open_event(std::string& events) const { events.append("data: ").append(opening_); }
 
@@ -59,21 +58,27 @@ void Reply::append_choice(std::string& json, std::size_t choice, const Output& o
   json += R"({"index":)";
   append_integer(json, static_cast<std::int64_t>(choice));
   json += ',';
-  append_content(json, output);
+  append_content(json, choice, output);
   json += R"(,"logprobs":)";
   if (logprobs_) {
     append_logprobs(json, choice, output);
   } else {
     json += "null";
   }
-  json += R"(,"finish_reason":)";
-  json += !output.finish ? "null}" : output.finish == FinishReason::length ? R"("length"})" : R"("stop"})";
+  if (!output.finish) return void(json += R"(,"finish_reason":null})");
+  if (output.score) {
+    json += R"(,"score":)";
+    append_logprob(json, *output.score);
+  }
+  const bool calls = output.finish == FinishReason::end_of_sequence && has_called(choice);
+  json.append(R"(,"finish_reason":")").append(calls ? "tool_calls" : is_cut_short(output.finish) ? "length" : "stop");
+  json += "\"}";
 }
 
 void Reply::append_events(std::string& events, std::size_t choice, const Output& output) {
   open_event(events);
   append_choice(events, choice, output);
-  close_event(events);
+  usage_in_every_event_ ? void(events.append(usage_ending(output.usage)) += "\n\n") : close_event(events);
 }
 
 std::string Reply::last_events(const Usage& usage) {

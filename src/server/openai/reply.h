@@ -14,7 +14,7 @@ class Reply : public ReplyFormat {
     std::string_view event_object;
   };
 
-  Reply(const ServedModel& model, const Call& call, const Names& names);
+  Reply(const Call& call, const Names& names);
 
   void append_events(std::string& events, std::size_t choice, const Output& output) final;
   std::string last_events(const Usage& usage) final;
@@ -25,8 +25,9 @@ class Reply : public ReplyFormat {
 
  protected:
   // Appends the members between a choice's "index" and its "logprobs".
-  virtual void append_content(std::string& json, const Output& output) = 0;
+  virtual void append_content(std::string& json, std::size_t choice, const Output& output) = 0;
   virtual void append_logprobs(std::string& json, std::size_t choice, const Output& output) = 0;
+  virtual bool has_called(std::size_t /*choice*/) const { return false; }
 
   // An event is its opening, one choice and its closing.
   void open_event(std::string& events) const;
@@ -42,6 +43,7 @@ class Reply : public ReplyFormat {
   std::string opening_;  // Up to the first choice.
   bool logprobs_;
   bool include_usage_;
+  bool usage_in_every_event_;
 };
 
 }  // namespace bolide::server::openai

@@ -3,96 +3,93 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
+#include <utility>
+
+#include "server/controls.h"
 
 namespace bolide::server::openai {
 namespace {
 
-constexpr std::int64_t kMaxCopies = 128;
-constexpr std::size_t kMaxStops = 256;
+constexpr std::int64_t kDefaultMaxTokens = 16;
 
-// `model` is here because there is only one, and clients send placeholders such as "dummy" and "tgi".
-constexpr std::string_view kHarmless[] = {"model",
-                                          "user",
-                                          "metadata",
-                                          "store",
-                                          "service_tier",
-                                          "safety_identifier",
-                                          "prompt_cache_key",
-                                          "prompt_cache_retention",
-                                          "prompt_cache_options",
-                                          "parallel_tool_calls",
-                                          "prediction"};
-constexpr std::string_view kHarmlessStreamOptions[] = {"include_obfuscation"};
-
-constexpr NeutralValue kNeutral[] = {
-    {"frequency_penalty", "0"},
-    {"presence_penalty", "0"},
-    {"repetition_penalty", "1"},
-    {"logit_bias", "{}"},
-    {"min_p", "0"},
-    {"typical_p", "1"},
-    {"min_tokens", "0"},
-    {"stop_token_ids", "[]"},
-    {"best_of", "1"},
-    {"suffix", R"("")"},
-    {"echo", "false"},
-    {"response_format", R"({"type":"text"})"},
-    {"modalities", R"(["text"])"},
-    {"verbosity", R"("medium")"},
-    {"tools", "[]"},
-    {"tool_choice", R"("none")"},
-    {"tool_choice", R"("auto")"},
-    {"functions", "[]"},
-    {"function_call", R"("none")"},
-    {"function_call", R"("auto")"},
-};
-constexpr NeutralValue kNeutralStreamOptions[] = {{"continuous_usage_stats", "false"}};
-
-// The Engine checks the ranges.
-Sampling read_sampling(Fields& fields) {
-  Sampling sampling{.temperature = fields["temperature"].number(),
-                    .top_k = fields["top_k"].integer(),
-                    .top_p = fields["top_p"].number(),
-                    .seed = fields["seed"].bits()};
-  // Other servers' clients turn top_k off with -1, and OpenAI's keep only the likeliest token with a top_p of 0.
-  if (sampling.top_k == -1) sampling.top_k = 0;
-  if (sampling.top_p == 0.0F) sampling.top_p = std::numeric_limits<float>::min();
-  return sampling;
+void read_choices(Fields& fields, Job& job) {
+  Request& request = job.settings;
+  const Field count = fields.any_of({"n", "num_return_sequences"});
+  request.n = static_cast<int>(count.integer(1, kMaxChoicesPerPrompt).value_or(1));
+  request.best_of = fields["best_of"].integer(1, kMaxChoicesPerPrompt);
+  // vLLM and TensorRT-LLM have no field for the width.
+  if (fields["use_beam_search"].boolean().value_or(false) && !request.beams.width) {
+    request.beams.width = std::exchange(request.best_of, std::nullopt).value_or(request.n);
+  }
+  const std::size_t sequences =
+      job.prompts.size() * std::max({request.n, request.best_of.value_or(1), request.beams.width.value_or(1)});
+  if (sequences > kMaxChoices) {
+    count.refuse(
+        fmt::format("(or the number of beams or candidates) times the number of prompts may be at most {}, "
+                    "but is {}",
+                    kMaxChoices, sequences));
+  }
 }
 
-std::vector<std::string> read_stops(const Field& field) {
-  if (field && !field.is_string() && !field.is_array()) field.refuse_type("a string or an array of strings");
-  std::vector<std::string> stops;
-  for (const Field& stop : field.is_string() ? std::vector{field} : field.elements(kMaxStops)) {
-    stops.push_back(*stop.string());
-  }
-  std::erase(stops, "");
-  return stops;
+Prompt read_prompt(const Field& field) {
+  if (field.is_string()) return *field.string();
+  if (!field.is_array()) field.refuse_type("a string or an array of token ids");
+  return field.tokens();
+}
+
+std::vector<Prompt> read_prompts(const Field& field) {
+  if (!field.is_array() || field.is_number_array()) return {read_prompt(field)};
+  std::vector<Prompt> prompts;
+  for (const Field& prompt : field.elements(kMaxChoices)) prompts.push_back(read_prompt(prompt));
+  if (prompts.empty()) field.refuse("must not be empty");
+  return prompts;
 }
 
 }  // namespace
 
-void read_common_fields(Fields& fields, Call& call) {
-  Job& job = call.job;
-  job.settings.sampling = read_sampling(fields);
-  job.settings.stop = read_stops(fields["stop"]);
-  job.settings.ignore_eos = fields["ignore_eos"].boolean().value_or(false);
-  job.stream = fields["stream"].boolean().value_or(false);
+void ignore_bookkeeping(Fields& fields) {
+  fields.ignore({"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key",
+                 "prompt_cache_retention", "prompt_cache_options"});
+}
 
-  const Field copies = fields["n"];
-  job.copies = copies.integer(1, kMaxCopies).value_or(1);
-  if (job.choices() > kMaxChoices) {
-    copies.refuse(fmt::format("times the number of prompts may be at most {}, but is {}", kMaxChoices, job.choices()));
-  }
+void read_common_fields(Fields& fields, Call& call) {
+  read_controls(fields, call.model.engine.model(), call.job.settings);
+  read_choices(fields, call.job);
+  call.job.stream = fields["stream"].boolean().value_or(false);
 
   Fields stream_options(fields["stream_options"]);
   call.include_usage = stream_options["include_usage"].boolean().value_or(false);
-  stream_options.ignore(kHarmlessStreamOptions);
-  stream_options.finish(kNeutralStreamOptions);
+  call.usage_in_every_event = stream_options["continuous_usage_stats"].boolean().value_or(false);
+  stream_options.ignore({"include_obfuscation"});
+  stream_options.finish();
 
-  fields.ignore(kHarmless);
-  fields.finish(kNeutral);
+  ignore_bookkeeping(fields);
+  fields.ignore({"parallel_tool_calls", "prediction"});
+  fields.finish({{"suffix", R"("")"},
+                 {"echo", "false"},
+                 {"modalities", R"(["text"])"},
+                 {"verbosity", R"("medium")"},
+                 {"tools", "[]"},
+                 {"tool_choice", R"("none")"},
+                 {"tool_choice", R"("auto")"},
+                 {"functions", "[]"},
+                 {"function_call", R"("none")"},
+                 {"function_call", R"("auto")"},
+                 {"add_special_tokens", "false"}});
+}
+
+Call read_completion(const Exchange& exchange, const Field& body) {
+  Fields fields(body);
+  Call call{.model = read_model(exchange, fields)};
+  Job& job = call.job;
+  job.prompts = read_prompts(fields["prompt"].required());
+  job.fit_max_tokens = !fields.contains("max_tokens");
+  job.settings.max_tokens = job.fit_max_tokens ? kDefaultMaxTokens : fields["max_tokens"].integer();
+  job.settings.logprobs = fields["logprobs"].integer(0, kMaxTopLogprobs);
+  job.settings.echo = fields["echo"].boolean().value_or(false);
+  job.settings.add_special_tokens = fields["add_special_tokens"].boolean().value_or(true);
+  read_common_fields(fields, call);
+  return call;
 }
 
 }  // namespace bolide::server::openai

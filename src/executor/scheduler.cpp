@@ -172,6 +172,7 @@ void Scheduler::end(Position sequence, FinishReason reason, std::optional<Error>
 
 void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
   cost_.learn(claims.work, claims.stats.seconds);
+  margin_.learn(claims.stats);
   ++totals_.progress;
   totals_.rows += claims.stats.rows;
   totals_.step_seconds += claims.stats.seconds;

@@ -113,6 +113,7 @@ class Scheduler {
   StateStore store_;
   Capacity capacity_;
   CostModel cost_;
+  BudgetMargin margin_;
   JobQueue waiting_;
   JobQueue held_;  // Those that await their adapters.
   std::list<Sequence> running_;

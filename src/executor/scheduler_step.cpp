@@ -19,7 +19,7 @@ bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
   plan.later_pages.resize(store_.groups() - 1);
   claims.slots.clear();
   store_.begin_step();
-  Draft draft{plan, claims, StepBudget(cost_, policies_.budget, limits_.rows)};
+  Draft draft{plan, claims, StepBudget(cost_, margin_.taken_from(policies_.budget), limits_.rows)};
 
   const std::int64_t preemptions_before = totals_.preemptions;
   make_room_for_rows();

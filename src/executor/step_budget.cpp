@@ -11,8 +11,19 @@ namespace {
 constexpr double kLeastPromptShare = 0.5;
 // Not without limit, since a new request waits for the steps in flight.
 constexpr int kStretchWithoutStreams = 4;
+constexpr double kMarginDecay = 0.995, kMostMarginShare = 0.3, kMostMarginSeconds = 0.05;
 
 }  // namespace
+
+void BudgetMargin::learn(const StepStats& step) {
+  if (step.prompt_rows == 0 || step.prompt_rows == step.rows) return;
+  seconds_ = std::max(seconds_ * kMarginDecay, std::min(step.seconds - step.predicted_seconds, kMostMarginSeconds));
+}
+
+BudgetOptions BudgetMargin::taken_from(BudgetOptions options) const {
+  options.seconds -= std::min(seconds_, kMostMarginShare * options.seconds);
+  return options;
+}
 
 void StepBudget::add_stream(int position) {
   stream_work_ = work_ += model_.span(position, 1);

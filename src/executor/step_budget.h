@@ -7,6 +7,7 @@
 
 #include <limits>
 
+#include "bolide/stats.h"
 #include "executor/cost_model.h"
 
 namespace bolide {
@@ -15,6 +16,17 @@ struct BudgetOptions {
   double seconds = std::numeric_limits<double>::infinity();
   int fewest_prompt_rows = 1;
   int tile_rows = 1;
+};
+
+// Kernels work in waves, so a step's time rises in stairs that the cost model does not see. The budget keeps back as
+// much as steps have lately run over their predictions.
+class BudgetMargin {
+ public:
+  void learn(const StepStats& step);
+  BudgetOptions taken_from(BudgetOptions options) const;
+
+ private:
+  double seconds_ = 0;
 };
 
 class StepBudget {

@@ -27,6 +27,7 @@ struct Machine {
   int spans = 2048;
   CapacityPolicy capacity = CapacityPolicy::fill;
   double slowdown = 1;
+  int wave_rows = 1;  // Scoring keys takes as long as for a multiple of this many rows.
 };
 
 class Simulation {
@@ -35,7 +36,7 @@ class Simulation {
       : scheduler({.rows = 8192, .outputs = machine.spans, .spans = machine.spans, .pages = 1 << 18},
                   {.groups = machine.groups, .page_size = kPageSize},
                   {.capacity = machine.capacity, .budget = {0.075, kTile, kTile}, .cost = {kIdeal}}),
-        slowdown_(machine.slowdown),
+        machine_(machine),
         zeros_(machine.spans) {}
 
   // Prompts share nothing, unless they are given one `text`.
@@ -51,7 +52,10 @@ class Simulation {
 
   void step() {
     if (scheduler.schedule(plan_, claims_)) {
-      claims_.stats.seconds = slowdown_ * seconds_of(claims_.work);
+      Work work = claims_.work;
+      const int rows = std::max(claims_.stats.prompt_rows, 1);
+      work.keys_scored *= static_cast<double>(round_up(rows, machine_.wave_rows)) / rows;
+      claims_.stats.seconds = machine_.slowdown * seconds_of(work);
       scheduler.set_time(now += claims_.stats.seconds);
       scheduler.commit(claims_, {.chosen = zeros_});
       steps.push_back(claims_.stats);
@@ -84,7 +88,7 @@ class Simulation {
     RequestId id;
   };
 
-  double slowdown_;
+  Machine machine_;
   std::vector<Chosen> zeros_;
   StepPlan plan_;
   Claims claims_;
@@ -116,9 +120,17 @@ TEST(StepBudget, KeepsStreamsSteadyBesideTheLongestPrompt) {
   simulation.run(2);
   simulation.finish(simulation.add(131'071, 1));
   for (const StepStats& step : std::span(simulation.steps).subspan(4, simulation.steps.size() - 5)) {
-    EXPECT_THAT(step.seconds, testing::AllOf(testing::Gt(0.045), testing::Lt(0.085))) << step.index;
+    EXPECT_THAT(step.seconds, testing::AllOf(testing::Gt(0.035), testing::Lt(0.085))) << step.index;
     EXPECT_EQ(step.rows % kTile, 0);
   }
+}
+
+TEST(StepBudget, SeldomRunsOverWhereTimeRisesInStairs) {
+  Simulation simulation({.wave_rows = 3 * kTile});
+  simulation.add(100, 10'000);
+  for (int i = 0; i < 5; ++i) simulation.finish(simulation.add(100'000, 1));
+  const auto late = std::ranges::count_if(simulation.steps, [](const StepStats& step) { return step.seconds > 0.09; });
+  EXPECT_LT(100 * late, simulation.steps.size());
 }
 
 TEST(StepBudget, LeavesPromptsLargeChunksBesideThousandsOfStreams) {

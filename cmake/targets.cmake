@@ -6,7 +6,7 @@ function(bolide_module name)
   target_link_libraries(bolide_${name} PUBLIC ${arg_USES})
 endfunction()
 
-# bolide_embed(SOURCE FILE) lets SOURCE include "FILE.inc", which is the text of FILE as a string literal.
+# bolide_embed(SOURCE FILE) lets SOURCE include <FILE.inc>, which is the text of FILE as a string literal.
 function(bolide_embed source file)
   file(READ ${file} text)
   file(CONFIGURE OUTPUT ${file}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)

@@ -13,7 +13,7 @@ void with_body(const Exchange& exchange) {
 
 void describe_api(const Exchange& exchange) {
   static constexpr std::string_view kDocument =
-#include "openapi.json.inc"
+#include <openapi.json.inc>
       ;
   exchange.responder->send({.body = std::string(kDocument)});
 }

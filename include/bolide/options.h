@@ -57,6 +57,10 @@ struct EngineOptions {
   // The most bytes of adapters that the host keeps ready. The others are read from their files again when needed.
   std::int64_t adapter_host_memory = std::int64_t{4} << 30;
 
+  // The most of the device's memory that the engine takes, if so much is free.
+  double memory_fraction = 1;
+  std::optional<std::int64_t> max_prompt_tokens;  // Longer prompts are refused.
+
   // The rest is sized from the model and the device if unset.
   std::optional<std::int64_t> adapter_memory;   // Bytes of the device that hold the adapters in use.
   std::optional<std::int64_t> max_context;      // Prompt and output tokens of one request.

@@ -81,6 +81,7 @@ LoadedModel load(const EngineOptions& options) {
                       .length_dependent_from = model.length_dependent_from,
                       .seed_base = random_seed()};
   validator.model.max_context = layout.max_context;
+  validator.max_prompt_tokens = options.max_prompt_tokens;
   validator.model.has_tokenizer = text.tokenizer().has_value();
   validator.model.has_chat_template = text.has_chat_template();
   if (text.tokenizer() && text.tokenizer()->eos()) validator.generation.eos_tokens.push_back(*text.tokenizer()->eos());

@@ -137,6 +137,11 @@ void check_options(const EngineOptions& options) {
     fail(ErrorCode::invalid_argument, "adapter_host_memory should be at least 0, found {}",
          options.adapter_host_memory);
   }
+  if (!(options.memory_fraction > 0 && options.memory_fraction <= 1)) {
+    fail(ErrorCode::invalid_argument, "memory_fraction should be above 0 and at most 1, found {}",
+         options.memory_fraction);
+  }
+  check_option("max_prompt_tokens", options.max_prompt_tokens, kMostTokens);
   check_option("max_context", options.max_context, kMostTokens);
   check_option("kv_cache_tokens", options.kv_cache_tokens, kMostTokens);
   check_option("max_step_tokens", options.max_step_tokens, kMostRows);
@@ -208,23 +213,25 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
     return std::ranges::partition_point(counts, [&](std::int64_t pages) { return cache_bytes(pages) <= bytes; }) -
            counts.begin();
   };
+  const std::int64_t usable_bytes = std::min(
+      device.free_bytes, static_cast<std::int64_t>(options.memory_fraction * static_cast<double>(device.total_bytes)));
   const std::int64_t model_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;
   const std::int64_t adapter_bytes =
-      limits.adapters
-          ? options.adapter_memory.value_or(std::max((device.free_bytes - model_bytes) / kAdapterShare, kMiB))
-          : 0;
+      limits.adapters ? options.adapter_memory.value_or(std::max((usable_bytes - model_bytes) / kAdapterShare, kMiB))
+                      : 0;
   const std::int64_t fixed_bytes = model_bytes + adapter_bytes;
-  const std::int64_t affordable = pages_in(device.free_bytes - fixed_bytes);
+  const std::int64_t affordable = pages_in(usable_bytes - fixed_bytes);
   const std::int64_t needed = divide_up(options.kv_cache_tokens.value_or(options.max_context.value_or(1)), page_size);
   if (needed > affordable) {
     fail(
         ErrorCode::out_of_memory,
         "the model needs {} ({} of weights, {} of activations, {}{} of KV cache for {} tokens and {} to spare), but {} "
-        "has {} free of {}",
+        "has {} free of {}{}",
         size_text(fixed_bytes + cache_bytes(needed)), size_text(program.constant_bytes), size_text(program.arena_bytes),
         limits.adapters ? size_text(adapter_bytes) + " for adapters, " : "", size_text(cache_bytes(needed)),
         needed * page_size, size_text(defaults.margin_bytes), device.name, size_text(device.free_bytes),
-        size_text(device.total_bytes));
+        size_text(device.total_bytes),
+        usable_bytes < device.free_bytes ? ", and memory_fraction allows " + size_text(usable_bytes) : "");
   }
 
   const std::int64_t wanted =

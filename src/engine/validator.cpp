@@ -129,6 +129,9 @@ Job Validator::make_job(RequestId id, const Request& request, std::vector<Token>
   check_tokens(prompt, model.vocabulary);
   const std::int64_t length = std::ssize(prompt);
   const int virtual_tokens = adapter ? adapter->virtual_tokens() : 0;
+  if (length > max_prompt_tokens.value_or(length)) {
+    fail(ErrorCode::context_overflow, "a prompt may have at most {} tokens, but it has {}", *max_prompt_tokens, length);
+  }
   Job job{.id = id,
           .prompt = std::move(prompt),
           .max_tokens = output_budget(request.max_tokens, length, virtual_tokens, model.max_context),

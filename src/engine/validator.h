@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "bolide/inspect.h"
@@ -22,6 +23,7 @@ struct Validator {
   GenerationConfig generation;  // Its end tokens include the tokenizer's.
   std::int64_t length_dependent_from = 0;
   std::uint64_t seed_base = 0;  // For requests that name no seed.
+  std::optional<std::int64_t> max_prompt_tokens;
 };
 
 }  // namespace bolide

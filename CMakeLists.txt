@@ -10,7 +10,7 @@ include(cmake/dependencies.cmake)
 include(cmake/xgrammar.cmake)
 include(cmake/targets.cmake)
 
-set(modules core text/tokenizer text/chat text/grammar text/reply weights weights/hub ir ops runtime nn models compiler
+set(modules core text/tokenizer text/chat text/grammar text/reply weights weights/hub ir decoding ops runtime nn models compiler
             backends/cpu cache executor quantize engine server cli)
 if(BOLIDE_CUDA)
   list(APPEND modules backends/cuda)

@@ -77,7 +77,7 @@ class Engine {
   // The last 1,000 at most, oldest first.
   std::vector<StepStats> recent_steps() const;
   // Times one step. The engine must be idle; its prefix cache is cleared.
-  StepProfile profile_step(const StepMix& mix);
+  StepProfile profile_step(const StepMix& mix, const Sampling& sampling = {.temperature = 0.8f});
 
  private:
   class Implementation;

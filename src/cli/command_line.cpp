@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "cli/token_flags.h"
 
 namespace bolide::cli {
 namespace {
@@ -110,6 +111,76 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
   return flags;
 }
 
+// A flag that adds what `parse` makes of its value to `list`.
+template <class Item>
+CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form,
+                          std::optional<Item> (*parse)(std::string_view), std::vector<Item>& list,
+                          const std::string& description) {
+  const auto add = [=, &list](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const std::optional<Item> item = parse(text);
+      if (!item) throw CLI::ValidationError(name, fmt::format("must be {}, but is '{}'", form, text));
+      list.push_back(*item);
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(name, add, description + "; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name(form);
+}
+
+// Any of its flags engages an optional group of settings.
+template <class Value, class Settings, class Field>
+CLI::Option* add_field(CLI::App& command, const std::string& name, std::optional<Settings>& settings,
+                       Field Settings::* field, const std::string& description) {
+  const auto set = [&settings, field](const Value& value) {
+    (settings ? *settings : settings.emplace()).*field = value;
+  };
+  return command.add_option_function<Value>(name, set, description);
+}
+
+// The engine checks their values.
+std::vector<CLI::Option*> add_sampling_options(CLI::App& command, Sampling& sampling) {
+  const auto add = [&](const char* name, auto& value, const char* description) {
+    return command.add_option(name, value, description);
+  };
+  auto& decay = sampling.top_p_decay;
+  auto& watermark = sampling.watermark;
+  CLI::Option* decays =
+      add_field<float>(command, "--top-p-decay", decay, &TopPDecay::factor, "Multiplies top-p after each token");
+  std::vector<CLI::Option*> flags = {
+      add("--top-k", sampling.top_k, "Sample among this many of the likeliest tokens")->check(at_least(0)),
+      add("--top-p", sampling.top_p, "Sample among the likeliest tokens of this total probability"),
+      decays,
+      add_field<float>(command, "--top-p-floor", decay, &TopPDecay::floor, "Where the decay ends")->needs(decays),
+      add_field<Token>(command, "--top-p-reset", decay, &TopPDecay::reset, "A token id that undoes the decay")
+          ->needs(decays),
+      add("--min-p", sampling.min_p, "Drop tokens below this share of the highest probability"),
+      add("--typical-p", sampling.typical_p, "Sample among the most typical tokens of this total probability"),
+      add("--repetition-penalty", sampling.repetition_penalty,
+          "Above 1, discourages tokens of the prompt and the answer"),
+      add("--presence-penalty", sampling.presence_penalty,
+          "Subtracted from the logit of a token that the answer holds"),
+      add("--frequency-penalty", sampling.frequency_penalty, "The same, for each time that it does"),
+      add_repeated(command, "--logit-bias", "ID=BIAS", parse_token_bias, sampling.logit_bias, "Add to a token's logit"),
+      add("--min-tokens", sampling.min_tokens, "The shortest answer that the model may end"),
+      add("--no-repeat-ngram-size", sampling.no_repeat_ngram_size, "No run of this many tokens may repeat"),
+      add("--ban", sampling.banned_words, "Never write this word; may be repeated")->allow_extra_args(false),
+      add_repeated(command, "--ban-tokens", "ID,ID,...", parse_token_list, sampling.banned_sequences,
+                   "Never write these tokens in a row"),
+      command.add_flag_callback(
+          "--watermark", [&watermark] { watermark = watermark.value_or(Watermark()); },
+          "Mark the text for `bolide detect`"),
+      add_field<std::uint64_t>(command, "--watermark-key", watermark, &Watermark::key,
+                               "Mark it with this secret number"),
+      add_field<float>(command, "--watermark-gamma", watermark, &Watermark::gamma,
+                       "The share of favoured tokens; by default 0.5"),
+      add_field<float>(command, "--watermark-delta", watermark, &Watermark::delta,
+                       "Added to their logits; by default 2"),
+  };
+  for (CLI::Option* flag : flags) flag->group("Sampling");
+  return flags;
+}
+
 void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& default_length) {
   Request& settings = talk.settings;
   add_text(command, "--system", talk.system, "A system message");
@@ -117,14 +188,14 @@ void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& d
       ->check(at_least(1));
   command.add_option("--temperature", settings.sampling.temperature, "0 is greedy; by default the checkpoint's")
       ->check(at_least(0));
-  command.add_option("--top-k", settings.sampling.top_k, "Sample among this many of the likeliest tokens")
-      ->check(at_least(0));
-  command.add_option("--top-p", settings.sampling.top_p, "Sample among the likeliest tokens of this total probability");
   command.add_option("--seed", settings.sampling.seed, "Makes sampling repeatable");
   command.add_option("--time-limit", settings.time_limit, "End the answer after this many seconds");
   command.add_option("--stop", settings.stop, "End the answer before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_option("--adapter", settings.adapter, "Which --lora to answer with, if there are several");
+  add_repeated(command, "--stop-tokens", "ID,ID,...", parse_token_list, settings.stop_sequences,
+               "End the answer before these tokens");
+  add_sampling_options(command, settings.sampling);
   add_engine_options(command, talk.engine, Use::talk, false);
 }
 
@@ -210,11 +281,11 @@ void add_bench(CLI::App& app, int& status) {
       add("--output-len", workload.output_length, "Tokens in each answer", 1),
       add("--requests", workload.requests, "Requests in all; with --trace, its first so many, and by default all", 1),
       add("--concurrency", workload.concurrency, "Requests open at a time; by default all", 1),
-      add("--temperature", workload.drawing.temperature, "0 is greedy", 0),
       add("--seed", workload.drawing.seed, "Seeds the prompts", 0),
       add("--vocabulary", workload.drawing.vocabulary, "Draw ids below this; by default the model's, or 256 with --url",
           2),
   };
+  add("--temperature", workload.drawing.temperature, "0 is greedy", 0);
   const CLI::Option* trace = add_replay_options(command, options->replay.emplace());
   const CLI::Option* requests = command.get_option("--requests");
   command.add_flag("--json", options->json, "Print JSON");
@@ -227,6 +298,7 @@ void add_bench(CLI::App& app, int& status) {
                   "may be repeated")
       ->allow_extra_args(false)
       ->excludes(url);
+  for (CLI::Option* flag : add_sampling_options(command, options->sampling)) flag->excludes(url);
   const std::vector<CLI::Option*> engine_flags = add_engine_options(command, options->engine, Use::host, true);
 
   command.callback([=, &status] {
@@ -234,6 +306,7 @@ void add_bench(CLI::App& app, int& status) {
     if (const auto flag = std::ranges::find_if(engine_flags, given); options->url && flag != engine_flags.end()) {
       throw CLI::ExcludesError("--url", (*flag)->get_name());
     }
+    options->sampling.temperature = options->workload->drawing.temperature;
     options->replay->drawing = options->workload->drawing;
     if (given(requests)) options->replay->requests = options->workload->requests;
     if (!given(trace)) options->replay.reset();
@@ -284,6 +357,19 @@ void add_perplexity(CLI::App& app, int& status) {
   command.callback([parsed, &status] { status = run_perplexity(*parsed); });
 }
 
+void add_detect(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("detect", "Tell whether a text carries a watermark");
+  const auto parsed = std::make_shared<DetectCommand>();
+  for (CLI::Option* flag : add_engine_options(command, parsed->engine, Use::talk, true)) {
+    if (flag->get_name() != "--revision") command.remove_option(flag);
+  }
+  add_text(command, "TEXT", parsed->text_file, "A text file; by default standard input");
+  command.add_option("--watermark-key", parsed->watermark.key, "As when the text was made")->capture_default_str();
+  command.add_option("--watermark-gamma", parsed->watermark.gamma, "As when the text was made")->capture_default_str();
+  command.add_flag("--json", parsed->json, "Print JSON");
+  command.callback([parsed, &status] { status = run_detect(*parsed); });
+}
+
 // The usual soft limit of 1,024 would cap the streams of a server, or of a benchmark's client.
 void raise_open_file_limit() {
   rlimit limit{};
@@ -298,7 +384,8 @@ int parse_and_run(int count, char** arguments) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(36);
   int status = kMisused;
-  for (const auto add : {add_generate, add_chat, add_serve, add_bench, add_inspect, add_quantize, add_perplexity}) {
+  for (const auto add :
+       {add_generate, add_chat, add_serve, add_bench, add_inspect, add_quantize, add_perplexity, add_detect}) {
     add(app, status);
   }
   try {

@@ -49,6 +49,7 @@ struct BenchOptions {
   std::optional<Workload> workload;
   std::optional<ReplayOptions> replay;
   std::vector<std::string> steps;
+  Sampling sampling;  // For an engine in this process. Workloads have their own temperature.
   std::optional<std::string> url;
   std::string api_key;
   bool json = false;
@@ -66,11 +67,19 @@ struct PerplexityCommand {
   bool json = false;
 };
 
+struct DetectCommand {
+  EngineOptions engine;
+  std::optional<std::string> text_file;  // Standard input if unset.
+  Watermark watermark;
+  bool json = false;
+};
+
 int run_generate(const GenerateOptions& options);
 int run_chat(const TalkOptions& options);
 int run_serve(const ServeOptions& options);
 int run_inspect(const InspectOptions& options);
 int run_bench(const BenchOptions& options);
+int run_detect(const DetectCommand& command);
 int run_quantize(QuantizeCommand command);
 int run_perplexity(PerplexityCommand command);
 

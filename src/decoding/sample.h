@@ -1,131 +1,87 @@
-// Choosing a token from one row of logits, on any Team (see serial_team.h). The order is temperature, top-k, top-p on
-// the renormalised rest with the boundary token kept whole, then a Gumbel argmax. Ties go to the lower token.
+// Choosing a token from one row of logits, on any Team (see serial_team.h). The order is the watermark and biases,
+// penalties, bans and the mask (overlay.h), then temperature and the cutoffs (draw.h).
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
-#include "core/portable.h"
 #include "decoding/choice.h"
 #include "decoding/cutoff.h"
-#include "decoding/noise.h"
+#include "decoding/draw.h"
+#include "decoding/overlay.h"
+#include "decoding/search.h"
 
 namespace bolide {
 namespace sampling {
 
-struct Leader {
-  float score = -INFINITY;
-  std::int32_t token = INT32_MAX;
+// Turns logits into log-probabilities.
+struct Normalizer {
+  BOLIDE_PORTABLE float operator()(float logit) const { return logit - best - log_total; }
 
-  BOLIDE_PORTABLE bool beats(const Leader& other) const {
-    return score > other.score || (score == other.score && token < other.token);
-  }
+  float best = 0;
+  float log_total = 0;
 };
 
+// The row has been surveyed, and is good for nothing else afterwards.
 template <class Team>
-BOLIDE_PORTABLE Leader best_of(Team& team, Leader own) {
-  return team.reduce(own, [](Leader a, Leader b) { return a.beats(b) ? a : b; });
-}
-
-// A NaN counts as +infinity, so that one test of the winner finds both.
-template <class Team>
-BOLIDE_PORTABLE Leader likeliest(Team& team, const float* logits, int count) {
-  Leader best;
-  team.for_each(logits, count, [&](int token, float logit) {
-    if (logit < best.score) return;
-    const Leader candidate{logit >= best.score ? logit : INFINITY, token};
-    if (candidate.beats(best)) best = candidate;
-  });
-  return best_of(team, best);
-}
-
-// The lowest logit that top-k and top-p keep, as a rank.
-template <class Team>
-BOLIDE_PORTABLE std::uint32_t last_kept_rank(Team& team, const float* logits, int count, const Choice& choice,
-                                             float best, const Ranking& ranking) {
-  std::uint32_t limit = Ranking::kLast;
-  if (choice.top_k > 0 && choice.top_k < count) {
-    limit = find_cutoff(
-        team, logits, count, ranking, limit, [](float) { return std::uint64_t{1}; },
-        [&](std::uint64_t) { return static_cast<std::uint64_t>(choice.top_k); });
-  }
-  if (choice.top_p < 1) {
-    const float sharpness = 1 / choice.temperature;
-    limit = find_cutoff(
-        team, logits, count, ranking, limit, [&](float logit) { return mass_at((best - logit) * sharpness); },
-        [&](std::uint64_t total) { return static_cast<std::uint64_t>(static_cast<double>(total) * choice.top_p) + 1; });
-  }
-  return limit;
-}
-
-template <class Team>
-BOLIDE_PORTABLE std::int32_t draw(Team& team, const float* logits, int count, const Choice& choice, Leader best) {
-  float reach = Noise::kSpread * choice.temperature;
-  const bool has_cutoff = choice.top_k > 0 || choice.top_p < 1;
-  if (has_cutoff && choice.temperature > 2) {
-    // Ranks would be too coarse if they spanned all that so high a temperature reaches.
-    float lowest = best.score;
-    team.for_each(logits, count,
-                  [&](int, float logit) { lowest = logit > -INFINITY && logit < lowest ? logit : lowest; });
-    reach = fminf(reach, best.score - team.reduce(lowest, [](float a, float b) { return fminf(a, b); }));
-  }
-  const Ranking ranking(best.score, reach);
-  const std::uint32_t limit = last_kept_rank(team, logits, count, choice, best.score, ranking);
-
-  const Noise noise(choice.seed, choice.position);
-  const float sharpness = 1 / choice.temperature;
-  Leader winner{Noise::gumbel(noise.bits(best.token)), best.token};
-  team.for_each(logits, count, [&](int token, float logit) {
-    if (has_cutoff && ranking(logit) > limit) return;
-    const float score = (logit - best.score) * sharpness;
-    const std::uint32_t bits = noise.bits(token);
-    if (score + Noise::bound(bits) < winner.score) return;
-    const Leader candidate{score + Noise::gumbel(bits), token};
-    if (candidate.beats(winner)) winner = candidate;
-  });
-  return best_of(team, winner).token;
-}
-
-template <class Team>
-BOLIDE_PORTABLE void score(Team& team, const float* logits, int count, int alternatives, Leader best, int token,
-                           Chosen& chosen) {
-  std::uint64_t mass = 0;
-  team.for_each(logits, count, [&](int, float logit) { mass += mass_at(best.score - logit); });
-  mass = team.reduce(mass, [](std::uint64_t a, std::uint64_t b) { return a + b; });
-  const float log_total = logf(static_cast<float>(mass) / kMassOfBest);
-  if (team.is_leader()) chosen.logprob = logits[token] - best.score - log_total;
-
-  Leader last = best;
-  for (int i = 0; i < alternatives && i < count; ++i) {
-    if (i > 0) {
+BOLIDE_PORTABLE void list_alternatives(Row<Team>& row, int count, Leader last, Normalizer normalize, Chosen& chosen) {
+  const float reach = count > 1 ? narrow_to_likeliest(row, count) : 0;
+  for (int rank = 0; rank < count && rank < row.vocabulary(); ++rank) {
+    if (rank > 0) {
       Leader next;
-      team.for_each(logits, count, [&](int other, float logit) {
-        const Leader candidate{logit, other};
-        if (candidate.beats(next) && last.beats(candidate)) next = candidate;
+      row.for_groups(reach, [&](int, const Group& group) {
+        for (int lane = 0; lane < Group::kTokens; ++lane) {
+          const Leader candidate{group.logits[lane], group.token(lane)};
+          if (candidate.beats(next) && last.beats(candidate) && candidate.token < row.vocabulary()) next = candidate;
+        }
       });
-      last = best_of(team, next);
+      last = best_of(row.team(), next);
     }
-    if (team.is_leader()) chosen.alternatives[i] = {last.token, last.score - best.score - log_total};
+    if (row.team().is_leader()) chosen.alternatives[rank] = {last.token, normalize(last.score)};
   }
 }
 
 }  // namespace sampling
 
-// Only the team's leader writes `chosen`.
+// Returns the token, or why there is none. `previous_token` is the input of the choice's row. The team's leader writes
+// the log-probabilities into `chosen`. A choice that `edits_logprobs` is greedy and asks for alternatives.
 template <class Team>
-BOLIDE_PORTABLE void choose(Team& team, const float* logits, int vocabulary, const Choice& choice, Chosen& chosen) {
-  // Below this, dividing by the temperature could overflow, and the likeliest token wins anyway.
-  constexpr float kLowestTemperature = 1e-20f;
-  const sampling::Leader best = sampling::likeliest(team, logits, vocabulary);
-  std::int32_t token = Chosen::kNotFinite;
-  if (fabsf(best.score) < INFINITY) {
-    const bool greedy = choice.temperature < kLowestTemperature || choice.top_k == 1;
-    token = choice.given >= 0 ? choice.given
-            : greedy          ? best.token
-                              : sampling::draw(team, logits, vocabulary, choice, best);
-    if (choice.alternatives >= 0) sampling::score(team, logits, vocabulary, choice.alternatives, best, token, chosen);
+BOLIDE_PORTABLE std::int32_t choose(Team& team, const float* logits, int vocabulary, const Choice& choice,
+                                    std::int32_t previous_token, Chosen& chosen) {
+  using namespace sampling;
+  // Outside of these, arithmetic with the temperature could overflow, and the outcome no longer changes.
+  constexpr float kLowestTemperature = 1e-20f, kHighestTemperature = 1e20f;
+  const auto nothing_else = [](int, const Group&) {};
+  const bool is_greedy = choice.temperature < kLowestTemperature || choice.top_k == 1;
+  const bool is_edited = choice.record || choice.allowed;
+
+  std::int32_t token = choice.given;
+  Normalizer normalize;
+  if (choice.alternatives >= 0 || token >= 0) {
+    Row row(team, logits, vocabulary);
+    const Leader best = survey(row, nothing_else);
+    if (!(fabsf(best.score) < INFINITY)) return Chosen::kNotFinite;
+    const std::uint64_t total = sum_masses(row, kAnyDepth, 1, [](float) { return 0.0f; }).total;
+    normalize = {best.score, logf(static_cast<float>(total) / kMassOfBest)};
+    if (!choice.edits_logprobs || !is_edited) list_alternatives(row, choice.alternatives, best, normalize, chosen);
+    if (token < 0 && is_greedy && !is_edited) token = best.token;
   }
-  if (team.is_leader()) chosen.token = token;
+  if (token < 0) {
+    const float origin = choice.edits_logprobs ? normalize.best + normalize.log_total : 0;
+    Row row(team, logits, vocabulary, make_overlay(team, logits, vocabulary, choice, previous_token, origin));
+    Lottery lottery{Noise(choice.seed, choice.position), lower(choice.temperature, kHighestTemperature)};
+    Bounds bounds;
+    const Leader best = is_greedy ? survey(row, nothing_else) : survey(row, [&](int index, const Group& group) {
+      bounds.add(index, lottery.bound_from(group.number, group.top()));
+    });
+    if (!(fabsf(best.score) < INFINITY)) return is_edited && best.score < 0 ? Chosen::kAllBanned : Chosen::kNotFinite;
+    lottery.best = best.score;
+    const float top_p = choice.record ? choice.record->decayed(choice.top_p) : choice.top_p;
+    token = is_greedy ? best.token : draw(row, choice, top_p, lottery, bounds);
+    if (choice.edits_logprobs && is_edited) list_alternatives(row, choice.alternatives, best, normalize, chosen);
+  }
+  if (choice.alternatives >= 0 && team.is_leader()) chosen.logprob = normalize(logits[token]);
+  return token;
 }
 
 }  // namespace bolide

@@ -13,6 +13,7 @@
 #include "engine/executor_options.h"
 #include "engine/load.h"
 #include "engine/output_thread.h"
+#include "engine/sampling.h"
 #include "engine/step_mix.h"
 #include "engine/stream.h"
 #include "executor/executor.h"
@@ -40,13 +41,19 @@ class Mailbox {
     arrived_.wait(lock, [&] { return !outputs_.empty(); });
     Output output = std::move(outputs_.front());
     outputs_.pop_front();
+    is_over_ = output.is_last();
     return output;
+  }
+
+  void drain() {
+    while (!is_over_) take();
   }
 
  private:
   std::mutex mutex_;
   std::condition_variable arrived_;
   std::deque<Output> outputs_;
+  bool is_over_ = false;
 };
 
 // Takes the prompt out of the request.
@@ -55,6 +62,28 @@ EncodedPrompt encode_prompt(const TextModel& text, Request& request, std::option
                                      request.add_special_tokens, request.reply);
   if (request.truncate) prompt.keep_last(*request.truncate);
   return prompt;
+}
+
+// The executor may run on for a few steps after a stop string, by when the caller may have freed what its callback
+// uses.
+LogitsCallback end_with_request(LogitsCallback on_logits, OutputCallback& on_output) {
+  struct Gate {
+    std::mutex mutex;
+    LogitsCallback callback;
+  };
+  const auto gate = std::make_shared<Gate>();
+  gate->callback = std::move(on_logits);
+  on_output = [gate, deliver = std::move(on_output)](Output&& output) {
+    if (output.is_last()) {
+      const std::lock_guard lock(gate->mutex);
+      gate->callback = nullptr;
+    }
+    deliver(std::move(output));
+  };
+  return [gate](std::span<const Token> tokens, std::span<float> logits) {
+    const std::lock_guard lock(gate->mutex);
+    if (gate->callback) gate->callback(tokens, logits);
+  };
 }
 
 }  // namespace
@@ -72,6 +101,15 @@ class Engine::Implementation {
         executor(*loaded.runner, executor_options(*loaded.runner, options, loaded.resident_pages),
                  [this](Report&& report) { output.post(std::move(report)); }) {
     adapters.start([this] { executor.notice_adapters(); });
+  }
+
+  std::shared_ptr<const Controls> controls(const Sampling& sampling, std::size_t prompt_length,
+                                           int virtual_tokens) const {
+    return controls_for(sampling, {.defaults = loaded.validator.generation,
+                                   .tokenizer = loaded.text.tokenizer(),
+                                   .vocabulary = loaded.validator.model.vocabulary,
+                                   .prompt_length = static_cast<int>(prompt_length),
+                                   .virtual_tokens = virtual_tokens});
   }
 
   const LoadedModel loaded;
@@ -102,6 +140,9 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   const RequestId id = implementation_->next_id++;
   auto adapter = request.adapter.empty() ? nullptr : implementation_->adapters.claim(request.adapter);
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens), std::move(adapter));
+  job.controls = implementation_->controls(request.sampling, job.prompt.size(), job.virtual_tokens());
+  if (request.on_logits) job.on_logits = end_with_request(std::move(request.on_logits), on_output);
+  if (request.stop.empty()) request.stop = loaded.validator.generation.stop_strings;
   job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
                                            std::move(prompt.text), prompt.reply, std::move(on_output));
   implementation_->executor.submit(std::move(job));
@@ -129,11 +170,12 @@ Output Engine::generate(Request request, const std::function<bool(const Output&)
       }
       if (goes_on || whole.finish) continue;
       cancel(id);
-      while (!mailbox->take().finish) continue;
+      mailbox->drain();
       whole.finish = FinishReason::cancelled;
     }
   } catch (...) {
     cancel(id);
+    mailbox->drain();
     throw;
   }
   return whole;
@@ -185,10 +227,15 @@ EngineStats Engine::stats() const { return implementation_->executor.stats(); }
 
 std::vector<StepStats> Engine::recent_steps() const { return implementation_->executor.recent_steps(); }
 
-StepProfile Engine::profile_step(const StepMix& mix) {
+StepProfile Engine::profile_step(const StepMix& mix, const Sampling& sampling) {
+  check_sampling(sampling);
+  const Choice choice = choice_for(sampling, implementation_->loaded.validator.generation, model().vocabulary);
+  const std::shared_ptr<const Controls> controls =
+      implementation_->controls(sampling, /*prompt_length=*/0, /*virtual_tokens=*/0);
   StepProfile profile;
-  implementation_->executor.borrow_runner(
-      [&](Runner& runner) { profile = profile_mix(runner, model(), mix, implementation_->adapters); });
+  implementation_->executor.borrow_runner([&](Runner& runner) {
+    profile = profile_mix(runner, model(), mix, implementation_->adapters, choice, controls.get());
+  });
   return profile;
 }
 

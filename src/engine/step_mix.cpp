@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "runtime/record_store.h"
 
 namespace bolide {
 namespace {
@@ -51,12 +52,15 @@ void randomize_cache(Runner& runner, std::int64_t pages, std::mt19937& random) {
 
 }  // namespace
 
-StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& mix, AdapterCache& cache) {
+StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& mix, AdapterCache& cache, Choice choice,
+                        const Controls* controls) {
   check_mix(runner, model, mix);
   const auto adapters = cache.place_random(mix.adapters, mix.adapter_rank);
   std::mt19937 random;
   std::uniform_int_distribution<std::int32_t> any_token(0, static_cast<std::int32_t>(model.vocabulary) - 1);
   StepPlan plan;
+  RecordStore records(runner.device());
+  std::vector<RecordStore::Lease> leases;
   const int shared_pages = mix.prefix / runner.program().page_size;
   int used_pages = shared_pages;
   const auto add_span = [&](int position, int rows) {
@@ -66,12 +70,21 @@ StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& m
     const int slot = static_cast<int>(plan.spans.size());
     const int row = plan.add({.position = position, .slot = slot, .prompt_length = position + rows}, tokens, pages);
     if (!adapters.empty()) plan.adapters.push_back({slot, adapters[slot % adapters.size()].get()});
-    plan.choices.push_back(
-        {.row = row + rows - 1, .slot = slot, .temperature = 0.8f, .position = position + rows, .seed = random()});
+    choice.row = row + rows - 1;
+    choice.slot = slot;
+    choice.position = position + rows;
+    choice.seed = random();
+    if (controls) {
+      tokens.resize(choice.position);
+      std::ranges::generate(tokens, [&] { return any_token(random); });
+      choice.record = records.place(leases.emplace_back(), *controls, tokens, choice.position, choice.position + 1);
+    }
+    plan.choices.push_back(choice);
   };
   for (int i = 0; i < mix.streams; ++i) add_span(mix.prefix + mix.stream_context, 1);
   for (int i = 0; i < mix.prompts; ++i) add_span(mix.prefix, mix.prompt_length);
   randomize_cache(runner, used_pages, random);
+  records.upload();
   return runner.profile(plan);
 }
 

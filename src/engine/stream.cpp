@@ -33,6 +33,7 @@ Stream::Stream(const StreamContext& context, const Job& job, bool continues_prom
   } else if (tokenizer) {
     detokenizer_.emplace(*tokenizer, continues_prompt ? std::span(job.prompt) : std::span<const Token>(), options);
   }
+  if (!request.stop_sequences.empty()) stop_sequences_.emplace(request.stop_sequences);
   if (!request.echo) return;
   pending_.prompt.reserve(job.prompt.size());
   for (const Token token : job.prompt) pending_.prompt.push_back({.id = token});
@@ -56,9 +57,20 @@ void Stream::take(const Result& result, Scores* scores) {
   if (is_prompt) return;
 
   ++usage_.output_tokens;
-  if (result.is_end_token || !add_text(result.token)) return;
-  context_.cancel(id_);
+  if (result.is_end_token) return;
+  if (add_tokens(stop_sequences_ ? stop_sequences_->push(result.token) : std::span(&result.token, 1))) {
+    context_.cancel(id_);
+  } else if (stop_sequences_ && !stop_sequences_->matched().empty()) {
+    context_.cancel(id_);
+    if (!end_text(FinishReason::stop_string)) pending_.stop = context_.text.spell(stop_sequences_->matched());
+    finish(FinishReason::stop_string);
+  }
+}
+
+bool Stream::add_tokens(std::span<const Token> tokens) {
+  if (std::ranges::none_of(tokens, [&](Token token) { return add_text(token); })) return false;
   finish(stops_.matched().empty() ? FinishReason::end_of_sequence : FinishReason::stop_string);
+  return true;
 }
 
 bool Stream::add_text(Token token) {
@@ -88,6 +100,7 @@ void Stream::end(const Ending& ending) {
   if (state_ == State::finished) return;
   stats_ = ending.stats;
   if (state_ == State::abandoned) return finish(FinishReason::cancelled);
+  if (stop_sequences_ && add_tokens(stop_sequences_->finish())) return;
   if (end_text(ending.reason)) return finish(FinishReason::stop_string);
   if (const std::optional<Error>& error = ending.error) {
     pending_.error.emplace(error->code(),
@@ -98,7 +111,7 @@ void Stream::end(const Ending& ending) {
 
 void Stream::finish(FinishReason reason) {
   pending_.finish = reason;
-  pending_.stop = stops_.matched();
+  pending_.stop += stops_.matched();
   if (includes_stop_) pending_.text += pending_.stop;
   pending_.seed = seed_;
   state_ = State::finished;

@@ -5,10 +5,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "bolide/engine.h"
+#include "engine/stop_sequences.h"
 #include "engine/text_model.h"
 #include "executor/job.h"
 #include "text/reply/reply_stream.h"
@@ -40,6 +42,8 @@ class Stream final : public Recipient {
  private:
   enum class State { open, abandoned /* by a callback that threw */, finished };
 
+  // Finishes if one of the tokens ends the output, and returns whether it did.
+  bool add_tokens(std::span<const Token> tokens);
   // Returns whether the output is over.
   bool add_text(Token token);
   // Returns whether what was held back completes a stop string.
@@ -60,6 +64,7 @@ class Stream final : public Recipient {
   Output pending_;
   std::optional<Detokenizer> detokenizer_;
   StopMatcher stops_;
+  std::optional<StopSequences> stop_sequences_;  // Tokens pass it on their way to the text.
   std::string piece_;
   std::optional<ReplyStream> reply_;  // Instead of the detokenizer, unless a reply can only be content.
 };

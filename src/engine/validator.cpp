@@ -1,11 +1,11 @@
 #include "engine/validator.h"
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 #include <utility>
 
 #include "core/error.h"
+#include "engine/sampling.h"
 #include "text/tokenizer/utf8.h"
 
 namespace bolide {
@@ -14,40 +14,13 @@ namespace {
 static_assert(kMaxTopLogprobs <= kMaxAlternatives);
 
 constexpr std::size_t kMaxStopStrings = 256, kMaxStopBytes = 4096;
-// Dividing by less could overflow, and would change nothing but exact ties.
-constexpr float kLowestTemperature = 1e-5f;
-
-void check_sampling(const Sampling& sampling) {
-  if (const auto value = sampling.temperature; value && !(std::isfinite(*value) && *value >= 0)) {
-    fail(ErrorCode::invalid_argument, "temperature should be a finite number of at least 0, found {}", *value);
-  }
-  if (const auto value = sampling.top_p; value && !(*value > 0 && *value <= 1)) {
-    fail(ErrorCode::invalid_argument, "top_p should be above 0 and at most 1, found {}", *value);
-  }
-  if (sampling.top_k.value_or(0) < 0) {
-    fail(ErrorCode::invalid_argument, "top_k should be at least 0, found {}", *sampling.top_k);
-  }
-}
+constexpr std::size_t kMaxStopTokens = 1024;
 
 void check_supported(const Request& request) {
   const auto refuse = [](bool is_set, std::string_view name) {
     if (is_set) fail(ErrorCode::unsupported, "{} is not supported", name);
   };
-  const Sampling& sampling = request.sampling;
-  refuse(sampling.min_p.value_or(0) != 0, "min_p");
-  refuse(sampling.typical_p.value_or(1) != 1, "typical_p");
-  refuse(sampling.top_p_decay.has_value(), "top_p_decay");
-  refuse(sampling.repetition_penalty.value_or(1) != 1, "repetition_penalty");
-  refuse(sampling.presence_penalty != 0, "presence_penalty");
-  refuse(sampling.frequency_penalty != 0, "frequency_penalty");
-  refuse(!sampling.logit_bias.empty(), "logit_bias");
-  refuse(sampling.min_tokens.value_or(0) != 0, "min_tokens");
-  refuse(sampling.no_repeat_ngram_size.value_or(0) != 0, "no_repeat_ngram_size");
-  refuse(!sampling.banned_sequences.empty(), "banned_sequences");
-  refuse(!sampling.banned_words.empty(), "banned_words");
-  refuse(sampling.watermark.has_value(), "watermark");
-  refuse(!request.stop_sequences.empty(), "stop_sequences");
-  refuse(request.on_logits != nullptr, "on_logits");
+  refuse(request.on_logits && request.format, "a logits callback with structured output");
   refuse(request.reply && request.reply->tool_choice == ToolChoice::required, "a required tool call");
   refuse(request.n != 1, "n other than 1");
   refuse(request.best_of.value_or(1) != 1, "best_of other than 1");
@@ -71,12 +44,16 @@ void check_stop_strings(const std::vector<std::string>& stops) {
   }
 }
 
-void check_tokens(const std::vector<Token>& prompt, std::int64_t vocabulary) {
-  if (prompt.empty()) fail(ErrorCode::invalid_argument, "the prompt should have at least one token, found none");
-  const auto stray = std::ranges::find_if(prompt, [&](Token token) { return token < 0 || token >= vocabulary; });
-  if (stray != prompt.end()) {
-    fail(ErrorCode::invalid_argument, "token ids should be from 0 to {}, found {} at position {} of the prompt",
-         vocabulary - 1, *stray, stray - prompt.begin());
+void check_stop_sequences(const std::vector<std::vector<Token>>& stops) {
+  if (stops.size() > kMaxStopStrings) {
+    fail(ErrorCode::invalid_argument, "stop_sequences should have at most {} entries, found {}", kMaxStopStrings,
+         stops.size());
+  }
+  for (const std::vector<Token>& stop : stops) {
+    if (stop.empty() || stop.size() > kMaxStopTokens) {
+      fail(ErrorCode::invalid_argument, "a stop sequence should have from 1 to {} tokens, found {}", kMaxStopTokens,
+           stop.size());
+    }
   }
 }
 
@@ -92,16 +69,6 @@ int output_budget(std::optional<std::int64_t> max_tokens, std::int64_t prompt_le
                      : "");
   }
   return static_cast<int>(max_tokens.value_or(room));
-}
-
-Choice choice_for(const Sampling& sampling, const GenerationConfig& defaults, std::int64_t vocabulary) {
-  const bool samples = defaults.do_sample || sampling.temperature || sampling.top_k || sampling.top_p || sampling.seed;
-  const float temperature = sampling.temperature.value_or(defaults.temperature);
-  if (!samples || temperature < kLowestTemperature) return {};
-  const std::int64_t top_k = sampling.top_k.value_or(defaults.top_k);
-  return {.temperature = temperature,
-          .top_p = sampling.top_p.value_or(defaults.top_p),
-          .top_k = top_k < vocabulary ? static_cast<std::int32_t>(top_k) : 0};
 }
 
 }  // namespace
@@ -122,11 +89,14 @@ void Validator::check(const Request& request) {
   check_supported(request);
   check_sampling(request.sampling);
   check_stop_strings(request.stop);
+  check_stop_sequences(request.stop_sequences);
 }
 
 Job Validator::make_job(RequestId id, const Request& request, std::vector<Token> prompt,
                         std::shared_ptr<const AdapterClaim> adapter) const {
-  check_tokens(prompt, model.vocabulary);
+  if (prompt.empty()) fail(ErrorCode::invalid_argument, "the prompt should have at least one token, found none");
+  check_token_ids(prompt, model.vocabulary, "the prompt");
+  for (const auto& stop : request.stop_sequences) check_token_ids(stop, model.vocabulary, "a stop sequence");
   const std::int64_t length = std::ssize(prompt);
   const int virtual_tokens = adapter ? adapter->virtual_tokens() : 0;
   if (length > max_prompt_tokens.value_or(length)) {

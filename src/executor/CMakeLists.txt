@@ -1,4 +1,4 @@
 bolide_module(executor
   SOURCES capacity.cpp cost_model.cpp executor.cpp job_queue.cpp scheduler.cpp scheduler_step.cpp sequence.cpp
-          step_budget.cpp
+          steering.cpp step_budget.cpp
   USES bolide_cache bolide_runtime)

@@ -36,7 +36,8 @@ Executor::Executor(Runner& runner, const ExecutorOptions& options, Sink sink)
       options_(options),
       sink_(std::move(sink)),
       host_tier_(options.host_cache_bytes > 0 ? std::make_unique<HostTier>(runner, options.host_cache_bytes) : nullptr),
-      scheduler_(runner.program().limits, store_for(runner, options, host_tier_.get()), options.policies),
+      records_(runner.device()),
+      scheduler_(runner.program().limits, store_for(runner, options, host_tier_.get()), options.policies, &records_),
       thread_([this] { loop(); }) {}
 
 void Executor::check_open() const {
@@ -182,6 +183,7 @@ void Executor::step() {
   if (has_rows) {
     update_stats();
     const double began = submitted_at_[submitted_ % submitted_at_.size()] = now();
+    records_.upload();
     runner_.submit(plan_);
     if (!runner_.device().is_asynchronous()) waited_ += now() - began;
     ++submitted_;

@@ -90,6 +90,7 @@ class Executor {
 
   // The loop's own, except during a loan.
   std::unique_ptr<HostTier> host_tier_;
+  RecordStore records_;
   Scheduler scheduler_;
   StepPlan plan_;
   std::array<Claims, Runner::kMaxStepsInFlight> claims_;

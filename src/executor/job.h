@@ -12,6 +12,7 @@
 
 #include "bolide/engine.h"
 #include "decoding/choice.h"
+#include "decoding/controls.h"
 #include "executor/adapter_claim.h"
 
 namespace bolide {
@@ -38,6 +39,8 @@ struct Job {
   double arrival = 0;                                           // The executor sets it.
   std::string salt;                                             // See PageTable.
   std::shared_ptr<const AdapterClaim> adapter;                  // May be null.
+  std::shared_ptr<const Controls> controls;                     // Null if there are none.
+  LogitsCallback on_logits;  // If set, the host chooses each token, so the job has no row while one is in flight.
   std::unique_ptr<Recipient> recipient;
 };
 

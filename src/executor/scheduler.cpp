@@ -9,9 +9,10 @@
 
 namespace bolide {
 
-Scheduler::Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies)
+Scheduler::Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies, RecordStore* records)
     : limits_(limits),
       policies_(policies),
+      records_(records),
       store_(std::move(store)),
       capacity_(policies.capacity, store_, limits.pages),
       cost_(policies.cost),
@@ -138,6 +139,7 @@ void Scheduler::vacate(Sequence& sequence) {
   sequence.table.advance(sequence.cached());
   table_entries_ -= sequence.table.size();
   sequence.table.release();
+  sequence.record = {};
   sequence.computed = 0;
   by_slot_[sequence.slot].reset();
   free_slots_.push_back(std::exchange(sequence.slot, Sequence::kNoSlot));
@@ -192,18 +194,21 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
     const std::optional<Position> holder = by_slot_[claims.slots[i]];
     if (!holder || (*holder)->first_step > claims.stats.index) continue;
     const Position sequence = *holder;
-    if (outcome.chosen[i].token == Chosen::kNotFinite) {
+    Chosen chosen = outcome.chosen[i];
+    if (chosen.token == Chosen::kNotFinite) {
       reject_logits(sequence);
     } else if (wants_logits && own_logits.empty()) {
       end(sequence, FinishReason::error,
           Error(ErrorCode::out_of_memory,
                 fmt::format("the host has no memory for the logits of {} tokens", claims.logit_rows.size())));
+    } else if (sequence->review(chosen, own_logits); sequence->failure) {
+      end(sequence, FinishReason::error, sequence->failure);
     } else {
       if (sequence->reported == sequence->prompt_length) {
         sequence->stats.first_token_seconds = now_ - sequence->job.arrival;
       }
       totals_.output_tokens += sequence->reported >= sequence->prompt_length;
-      if (sequence->accept(outcome.chosen[i], own_logits, report_)) {
+      if (sequence->accept(chosen, own_logits, report_)) {
         end(sequence, FinishReason::end_of_sequence);
       } else if (sequence->is_complete()) {
         end(sequence, FinishReason::length);

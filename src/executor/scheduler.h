@@ -42,8 +42,8 @@ struct Claims {
 
 class Scheduler {
  public:
-  // There are at least as many outputs as spans.
-  Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies);
+  // There are at least as many outputs as spans. Only jobs with controls need `records`, which their owner uploads.
+  Scheduler(const StepLimits& limits, StoreOptions store, const Policies& policies, RecordStore* records = nullptr);
 
   bool is_idle() const { return by_id_.empty(); }
   // Whether every open job, if there is any, waits for its adapter.
@@ -110,6 +110,7 @@ class Scheduler {
 
   StepLimits limits_;
   Policies policies_;
+  RecordStore* records_;
   StateStore store_;
   Capacity capacity_;
   CostModel cost_;

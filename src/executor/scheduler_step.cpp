@@ -28,7 +28,7 @@ bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
 
   std::vector<Position> begun;
   for (Position sequence = running_.begin(); sequence != running_.end(); ++sequence) {
-    if (!sequence->needs_rows()) continue;
+    if (!sequence->needs_rows() || sequence->awaits_host()) continue;
     if (sequence->is_stream() && !sequence->table.is_arriving()) {
       draft.budget.add_stream(sequence->computed);
       add_rows(draft, *sequence, 1);
@@ -143,7 +143,7 @@ bool Scheduler::add_chunk(Draft& draft, Sequence& sequence) {
 
 void Scheduler::add_rows(Draft& draft, Sequence& sequence, int rows) {
   sequence.table.await_arrival();
-  sequence.add_rows(draft.plan, rows);
+  sequence.add_rows(draft.plan, rows, records_);
   draft.claims.slots.resize(draft.plan.choices.size(), sequence.slot);
 }
 

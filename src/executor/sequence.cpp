@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "core/error.h"
+#include "executor/steering.h"
+
 namespace bolide {
 
 namespace {
@@ -29,7 +32,7 @@ int Sequence::next_rows(int output_room) const {
   return computed == length() ? 1 : std::min({length(), max_length - 1, first_chosen() + output_room}) - computed;
 }
 
-void Sequence::add_rows(StepPlan& plan, int count) {
+void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
   const bool is_ahead = computed == length();
   const int end = computed + count;
 
@@ -42,17 +45,35 @@ void Sequence::add_rows(StepPlan& plan, int count) {
     pages.insert(pages.end(), table.pages(group).begin(), table.pages(group).end());
   }
   for (int position = first_chosen(); position < end; ++position) {
-    if (job.reports_logits) plan.result_rows.push_back(static_cast<int>(plan.choices.size()));
+    if (job.reports_logits || (job.on_logits && position + 1 >= prompt_length))
+      plan.result_rows.push_back(static_cast<int>(plan.choices.size()));
     Choice& choice = plan.choices.emplace_back(job.choice);
     choice.row = first_row + position - computed;
     choice.position = position + 1;
     if (choice.position < prompt_length) {
       choice.given = tokens[choice.position];
-    } else {
-      choice.slot = slot;
+      continue;
+    }
+    choice.slot = slot;
+    if (!job.controls || job.on_logits) continue;
+    try {
+      choice.record = records->place(record, *job.controls, tokens, choice.position, max_length);
+    } catch (const Error& error) {
+      failure = error;
     }
   }
   computed = end;
+}
+
+void Sequence::review(Chosen& chosen, std::span<const float> logits) {
+  try {
+    if (job.on_logits && reported >= prompt_length) chosen = steer(job, tokens, logits, chosen);
+    if (chosen.token == Chosen::kAllBanned) {
+      fail(ErrorCode::invalid_argument, "the request bans every token after {} tokens of output", generated());
+    }
+  } catch (const Error& error) {
+    failure = error;
+  }
 }
 
 bool Sequence::accept(const Chosen& chosen, std::span<const float> logits, Report& report) {

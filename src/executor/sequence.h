@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <vector>
 
 #include "cache/page_table.h"
 #include "executor/job.h"
+#include "runtime/record_store.h"
 #include "runtime/step_plan.h"
 
 namespace bolide {
@@ -34,6 +36,8 @@ struct Sequence {
   int generated() const { return length() - prompt_length; }
   bool is_complete() const { return reported == max_length; }
   bool needs_rows() const { return computed < max_length - 1; }
+  // Whether its next row's token is one that the host has yet to choose.
+  bool awaits_host() const { return job.on_logits && computed == length(); }
   // Whether it is past its prompt, and past all that it had to compute again.
   bool is_stream() const { return computed >= std::max(prompt_length, length() - 1); }
   // The tokens whose rows give no result that is still owed.
@@ -49,10 +53,13 @@ struct Sequence {
 
   // How many rows are known, and have no more than this many choices. At least one.
   int next_rows(int output_room) const;
-  // The table has their pages.
-  void add_rows(StepPlan& plan, int count);
+  // The table has their pages. Without controls it needs no `records`.
+  void add_rows(StepPlan& plan, int count, RecordStore* records);
   // Takes the answer to its oldest open choice. Returns true for an end-of-sequence token.
   bool accept(const Chosen& chosen, std::span<const float> logits, Report& report);
+
+  // Turns the device's answer into the one to accept, or sets `failure`.
+  void review(Chosen& chosen, std::span<const float> logits);
 
   int first_chosen() const { return std::max(computed, reported - 1); }
 
@@ -72,7 +79,9 @@ struct Sequence {
   Rank rank;
   RequestStats stats;
   PageTable table;
-  Job job;  // Without its prompt.
+  RecordStore::Lease record;
+  std::optional<Error> failure;  // It ends with this when its open choice is answered.
+  Job job;                       // Without its prompt.
 };
 
 }  // namespace bolide

@@ -126,6 +126,20 @@ std::vector<int> Config::integers(std::string_view key, IntegerRange range) cons
   return result;
 }
 
+std::vector<std::vector<int>> Config::integer_lists(std::string_view key, IntegerRange range) const {
+  std::vector<std::vector<int>> result;
+  if (!has(key)) return result;
+  for (const Json& list : *find(key)) {
+    result.emplace_back();
+    for (const Json& item : list) {
+      if (!is_integer_in(item, range))
+        reject(key, fmt::format("lists of integers from {} to {}", range.min, range.max));
+      result.back().push_back(item.get<int>());
+    }
+  }
+  return result;
+}
+
 std::vector<double> Config::numbers(std::string_view key, NumberRange range) const {
   std::vector<double> result;
   if (!has(key)) return result;

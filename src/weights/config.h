@@ -48,6 +48,7 @@ class Config {
   std::optional<Config> object(std::string_view key) const;
   // A single value counts as a list of one, and an absent key as an empty list.
   std::vector<int> integers(std::string_view key, IntegerRange range) const;
+  std::vector<std::vector<int>> integer_lists(std::string_view key, IntegerRange range) const;
   std::vector<double> numbers(std::string_view key, NumberRange range = {}) const;
   std::vector<std::string> texts(std::string_view key) const;
 

@@ -16,21 +16,13 @@ struct Setting {
 };
 
 constexpr Setting kUnappliedSettings[] = {
-    {"repetition_penalty", "1"},
     {"encoder_repetition_penalty", "1"},
-    {"no_repeat_ngram_size", "0"},
     {"encoder_no_repeat_ngram_size", "0"},
-    {"min_length", "0"},
-    {"min_new_tokens", "0"},
     {"num_beams", "1"},
     {"penalty_alpha", "0"},
     {"guidance_scale", "1"},
-    {"bad_words_ids", "[]"},
     {"force_words_ids", "[]"},
-    {"suppress_tokens", "[]"},
-    {"begin_suppress_tokens", "[]"},
     {"sequence_bias", "[]"},
-    {"stop_strings", "[]"},
     {"token_healing", "false"},
     {"forced_bos_token_id", "null"},
     {"forced_eos_token_id", "null"},
@@ -40,8 +32,25 @@ constexpr Setting kUnappliedSettings[] = {
 };
 
 constexpr Setting kUnappliedSamplingSettings[] = {
-    {"min_p", "0"}, {"typical_p", "1"}, {"epsilon_cutoff", "0"}, {"eta_cutoff", "0"}, {"top_h", "null"},
+    {"epsilon_cutoff", "0"},
+    {"eta_cutoff", "0"},
+    {"top_h", "null"},
 };
+
+void read_penalties_and_bans(const Config& config, GenerationConfig& result) {
+  constexpr IntegerRange kAny{0, INT_MAX};
+  result.repetition_penalty = static_cast<float>(config.number("repetition_penalty", {1e-3, 1e3}).value_or(1));
+  result.no_repeat_ngram_size =
+      config.integer("no_repeat_ngram_size", {0, GenerationConfig::kLongestNgram}).value_or(0);
+  result.min_new_tokens = config.integer("min_new_tokens", kAny);
+  result.min_length = config.integer("min_length", kAny).value_or(0);
+  result.banned_sequences = config.integer_lists("bad_words_ids", kAny);
+  // As in transformers, `bad_words_ids` cannot keep a text from ending.
+  for (const std::int32_t token : result.eos_tokens) std::erase(result.banned_sequences, std::vector{token});
+  for (const int token : config.integers("suppress_tokens", kAny)) result.banned_sequences.push_back({token});
+  result.banned_first_tokens = config.integers("begin_suppress_tokens", kAny);
+  result.stop_strings = config.texts("stop_strings");
+}
 
 }  // namespace
 
@@ -66,6 +75,7 @@ GenerationConfig generation_config_from(const Config& config, const Config& mode
     }
   };
   note_unapplied(kUnappliedSettings);
+  read_penalties_and_bans(config, result);
   if (!result.do_sample) return result;
 
   note_unapplied(kUnappliedSamplingSettings);
@@ -73,6 +83,8 @@ GenerationConfig generation_config_from(const Config& config, const Config& mode
   result.top_k = std::max(config.integer("top_k", {-1, INT_MAX}).value_or(50), 0);
   // Any top_p below the likeliest token's probability keeps just that token.
   result.top_p = std::clamp(static_cast<float>(config.number("top_p", {.min = 0}).value_or(1)), 1e-30f, 1.0f);
+  result.min_p = static_cast<float>(config.number("min_p", {0, 1}).value_or(0));
+  result.typical_p = std::min(static_cast<float>(config.number("typical_p").value_or(1)), 1.0f);
   return result;
 }
 

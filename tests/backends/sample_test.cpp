@@ -1,91 +1,15 @@
-// The Sample op against an oracle that sorts. Tests are named sample_CASE.f32_DEVICE.
+// The Sample op against an oracle that sorts.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <span>
 
-#include "backends/devices.h"
-#include "compiler/compile.h"
-#include "ops/rows.h"
-#include "runtime/runner.h"
-#include "support/random.h"
+#include "backends/sampling.h"
 
 namespace bolide::test {
 namespace {
-
-using Logits = std::vector<float>;
-
-constexpr int kMostRows = 300;
-
-// Samples from fixed rows of logits: token i stands for row i.
-class Sampler {
- public:
-  Sampler(Device& device, const std::vector<Logits>& rows)
-      : runner_(device, compile(graph_of(rows), device.target(), {kMostRows, kMostRows, kMostRows, kMostRows}), 1) {}
-
-  // Choice i is made from the logits of `tokens[i]`, in slot i.
-  std::vector<Chosen> choose(const std::vector<std::int32_t>& tokens, const std::vector<Choice>& choices) {
-    StepPlan plan{.choices = choices};
-    for (int i = 0; i < std::ssize(tokens); ++i) {
-      plan.choices[i].row = plan.add({.slot = i}, {&tokens[i], 1}, std::vector{0});
-    }
-    runner_.submit(plan);
-    const StepOutcome outcome = runner_.wait();
-    return {outcome.chosen.begin(), outcome.chosen.end()};
-  }
-
-  std::vector<Chosen> choose_from(int token, const std::vector<Choice>& choices) {
-    return choose(std::vector(choices.size(), token), choices);
-  }
-
- private:
-  static Graph graph_of(const std::vector<Logits>& rows) {
-    Logits table;
-    for (const Logits& row : rows) table.insert(table.end(), row.begin(), row.end());
-    Graph graph;
-    const ValueId tokens = graph.add(Expand(), {}, "expand")[Expand::tokens];
-    const ValueId weight = graph.constant(weight_from("table", {std::ssize(rows), std::ssize(rows[0])}, table));
-    graph.add(Sample(), graph.add(SelectOutputs(), graph.add(Embed(DType::f32), {tokens, weight}, "rows"), "logits"),
-              "sample");
-    return graph;
-  }
-
-  Runner runner_;
-};
-
-std::vector<int> likeliest_first(const Logits& logits) {
-  std::vector<int> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int a, int b) { return logits[a] > logits[b]; });
-  return order;
-}
-
-std::vector<double> distribution(const Logits& logits, const Choice& choice) {
-  std::vector<int> order = likeliest_first(logits);
-  if (choice.top_k > 0 && choice.top_k < std::ssize(order)) order.resize(choice.top_k);
-  const auto weight = [&](int token) {
-    return std::exp((double{logits[token]} - logits[order[0]]) / choice.temperature);
-  };
-  double total = 0, kept = 0;
-  for (const int token : order) total += weight(token);
-  std::vector<double> shares(logits.size());
-  for (const int token : order) {
-    kept += shares[token] = weight(token);
-    if (choice.top_p < 1 && kept >= choice.top_p * total) break;
-  }
-  for (double& share : shares) share /= kept;
-  return shares;
-}
-
-// Up to 30 likely tokens, at random places in a long tail.
-Logits peaked_logits(int vocabulary, Random& random) {
-  Logits logits = random.normals(vocabulary, 1, -14);
-  for (int i = 0; i < std::min(vocabulary, 30); ++i) logits[i] = random.normal();
-  random.shuffle(logits);
-  return logits;
-}
 
 void greedy(Device& device, int vocabulary) {
   Random random(1);
@@ -155,25 +79,36 @@ void logprobs(Device& device, int vocabulary) {
   }
 }
 
-void expect_distribution(const std::vector<int>& counts, const std::vector<double>& shares) {
-  constexpr double kLeastExpected = 10;
-  const double draws = std::accumulate(counts.begin(), counts.end(), 0);
-  double chi_square = 0, classes = 1, rare_count = 0, rare_expected = 0;
-  for (std::size_t token = 0; token < counts.size(); ++token) {
-    const double expected = shares[token] * draws;
-    if (expected == 0 ? counts[token] > 0 : counts[token] == 0 && expected > 15) {
-      FAIL() << fmt::format("token {} was drawn {} times, expected {:.3g}", token, counts[token], expected);
-    }
-    if (expected < kLeastExpected) {
-      rare_count += counts[token];
-      rare_expected += expected;
-    } else {
-      chi_square += std::pow(counts[token] - expected, 2) / expected;
-      ++classes;
+constexpr Choice kSettings[] = {{.temperature = 0.8f, .top_p = 0.7f},
+                                {.temperature = 100, .top_k = 3},
+                                {.temperature = 1},
+                                {.temperature = 1.5f, .top_p = 0.8f, .top_k = 12},
+                                {.temperature = 0.4f, .top_k = 200'000},
+                                {.temperature = 3, .top_k = 40},
+                                {.temperature = 1.2f, .min_p = 0.2f},
+                                {.temperature = 0.9f, .typical_p = 0.4f},
+                                {.temperature = 2, .top_p = 0.9f, .top_k = 25, .min_p = 0.3f, .typical_p = 0.7f},
+                                {.temperature = 4, .top_p = 0.05f},
+                                {.temperature = 5, .top_k = 3000}};
+
+// Not just the distribution is defined, but each token, however the search goes and whatever the size of the team.
+void exact_draws(Device& device, int vocabulary) {
+  Random random(7);
+  const std::vector rows = {peaked_logits(vocabulary, random), random.normals(vocabulary, 1, -100)};
+  Sampler sampler(device, rows);
+  for (const int row : {0, 1}) {
+    for (const Choice& setting : kSettings) {
+      SCOPED_TRACE(fmt::format("row {}, setting {}", row, &setting - kSettings));
+      const std::vector<double> shares = distribution(rows[row], setting);
+      std::vector choices(vocabulary > 10'000 && !device.is_asynchronous() ? 6 : 140, setting);
+      for (Choice& choice : choices) choice.seed = random.bits();
+      const std::vector<Chosen> together = sampler.choose_from(row, choices);
+      for (int i = 0; i < std::ssize(choices); i += vocabulary > 10'000 ? 1 + i / 4 : 1) {
+        ASSERT_EQ(together[i].token, noisy_argmax(shares, choices[i])) << "choice " << i;
+        ASSERT_EQ(sampler.choose_from(row, {choices[i]})[0].token, together[i].token) << "choice " << i << " alone";
+      }
     }
   }
-  chi_square += std::pow(rare_count - rare_expected, 2) / std::max(rare_expected, kLeastExpected);
-  EXPECT_LT(chi_square, classes + 6 * std::sqrt(2 * classes));
 }
 
 void draws(Device& device, int vocabulary) {
@@ -181,17 +116,11 @@ void draws(Device& device, int vocabulary) {
   Logits logits = peaked_logits(vocabulary, random);
   logits[likeliest_first(logits)[1]] = -INFINITY;
   Sampler sampler(device, {logits});
-  const Choice settings[] = {{.temperature = 0.8f, .top_p = 0.7f},
-                             {.temperature = 100, .top_k = 3},
-                             {.temperature = 1},
-                             {.temperature = 1.5f, .top_p = 0.8f, .top_k = 12},
-                             {.temperature = 0.4f, .top_k = vocabulary + 1},
-                             {.temperature = 3, .top_k = 40}};
-  const bool is_large = vocabulary > 10'000;
-  for (const Choice& setting : std::span(settings).first(is_large ? 3 : std::size(settings))) {
-    SCOPED_TRACE(fmt::format("temperature {}, top_p {}, top_k {}", setting.temperature, setting.top_p, setting.top_k));
+  const bool is_slow = vocabulary > 10'000 && !device.is_asynchronous();
+  for (const Choice& setting : std::span(kSettings).first(is_slow ? 3 : std::size(kSettings))) {
+    SCOPED_TRACE(fmt::format("setting {}", &setting - kSettings));
     std::vector<int> counts(vocabulary);
-    for (int step = 0; step < (is_large ? 1 : 20); ++step) {
+    for (int step = 0; step < (is_slow ? 1 : 20); ++step) {
       std::vector choices(kMostRows, setting);
       for (int i = 0; i < kMostRows; ++i) {
         choices[i].position = i;
@@ -238,21 +167,14 @@ void not_finite(Device& device, int vocabulary) {
   }
 }
 
-[[maybe_unused]] const bool sample_registered = [] {
-  const std::pair<const char*, void (*)(Device&, int)> tests[] = {
-      {"greedy", greedy}, {"nearly_greedy", nearly_greedy}, {"logprobs", logprobs}, {"draws", draws},
-      {"seeds", seeds},   {"not_finite", not_finite}};
-  for (const auto& [name, test] : tests) {
-    for (const int vocabulary : {5, 1001, 150'000}) {
-      // Every CPU device samples with the same code.
-      for (const std::string device : {"portable", "cuda"}) {
-        register_test(fmt::format("sample_{}_vocabulary{}", name, vocabulary), "f32_" + device, device,
-                      [body = test, vocabulary](Device& opened) { body(opened, vocabulary); });
-      }
-    }
-  }
-  return true;
-}();
+[[maybe_unused]] const bool sample_registered = register_sample_tests({{"greedy", greedy},
+                                                                       {"nearly_greedy", nearly_greedy},
+                                                                       {"logprobs", logprobs},
+                                                                       {"draws", draws},
+                                                                       {"exact_draws", exact_draws},
+                                                                       {"seeds", seeds},
+                                                                       {"not_finite", not_finite}},
+                                                                      {5, 1001, 150'000});
 
 }  // namespace
 }  // namespace bolide::test

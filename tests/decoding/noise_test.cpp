@@ -8,28 +8,23 @@
 namespace bolide {
 namespace {
 
-TEST(Noise, StaysUnderItsBoundAndWithinItsSpread) {
-  const float least = Noise::gumbel(UINT32_MAX);
-  for (int power = 0; power <= 32; ++power) {
-    for (int step = -1000; step <= 1000; ++step) {
-      const auto bits = static_cast<std::uint32_t>((std::int64_t{1} << power) + step);
-      ASSERT_LE(Noise::gumbel(bits), Noise::bound(bits)) << bits;
-      ASSERT_GE(Noise::gumbel(bits), least) << bits;
-      ASSERT_LT(Noise::gumbel(bits) - least, Noise::kSpread) << bits;
-    }
+TEST(Noise, StaysUnderItsGroupsBound) {
+  const Noise noise(5, 7);
+  for (int token = 0; token < 2'000'000; ++token) {
+    ASSERT_LE(noise.gumbel(token), noise.bound(token / Group::kTokens)) << token;
   }
 }
 
 TEST(Noise, IsGumbelAndUncorrelatedAlongSeedsPositionsAndTokens) {
   constexpr int kDraws = 200'000;
   constexpr double kMean = 0.5772157, kVariance = 1.6449341;
-  const std::function<std::uint32_t(int)> axes[] = {
-      [](int i) { return Noise(i, 7).bits(3); }, [](int i) { return Noise(0, i).bits(3); },
-      [](int i) { return Noise(0, 0).bits(i); }, [](int i) { return Noise(i, kDraws - i).bits(i); }};
-  for (const auto& bits_at : axes) {
+  const std::function<float(int)> axes[] = {
+      [](int i) { return Noise(i, 7).gumbel(3); }, [](int i) { return Noise(0, i).gumbel(3); },
+      [](int i) { return Noise(0, 0).gumbel(i); }, [](int i) { return Noise(i, kDraws - i).gumbel(i); }};
+  for (const auto& noise_at : axes) {
     double mean = 0, variance = 0, covariance = 0, previous = 0;
     for (int i = 0; i < kDraws; ++i) {
-      const double deviation = Noise::gumbel(bits_at(i)) - kMean;
+      const double deviation = noise_at(i) - kMean;
       mean += deviation / kDraws;
       variance += deviation * deviation / kDraws;
       covariance += deviation * previous / kDraws;

@@ -46,6 +46,10 @@ std::vector<Job> mixed_jobs() {
                     .end_tokens = kNeverChosen,
                     .scores_prompt = index % 4 == 0,
                     .reports_logits = true});
+    if (index % 2 == 0) continue;
+    const Rules rules{.repetition = 1.3f, .frequency = 0.2f, .ngram = 2, .top_p_factor = 0.99f};
+    jobs.back().controls = std::make_shared<Controls>(Controls{.rules = rules, .prompt_length = length});
+    if (index == 5) jobs.back().on_logits = [](auto tokens, auto logits) { logits[tokens.size()] += 3; };
   }
   return jobs;
 }

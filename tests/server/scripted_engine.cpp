@@ -15,6 +15,7 @@
 #include "bolide/engine.h"
 #include "bolide/perplexity.h"
 #include "bolide/quantize.h"
+#include "bolide/watermark.h"
 #include "core/error.h"
 #include "core/output.h"
 
@@ -188,7 +189,7 @@ EngineStats Engine::stats() const {
           .failed = implementation_->failed};
 }
 
-StepProfile Engine::profile_step(const StepMix&) {
+StepProfile Engine::profile_step(const StepMix&, const Sampling&) {
   return {.seconds = 0.004,
           .kernels = {{.name = "reads", .launches = 10, .seconds = 0.001, .bytes = 1e9, .flops = 1e9},
                       {.name = "multiplies", .launches = 2, .seconds = 0.004, .bytes = 1e6, .flops = 1e11}},
@@ -199,6 +200,10 @@ StepProfile Engine::profile_step(const StepMix&) {
 Inspection inspect(const EngineOptions&) { return {.problems = {"a script has no model"}}; }
 
 QuantizeReport quantize_model(const QuantizeOptions&) { throw Error(ErrorCode::unsupported, "a script has no model"); }
+
+WatermarkScore detect_watermark(const EngineOptions&, std::string_view, const Watermark&) {
+  throw Error(ErrorCode::unsupported, "a script has no model");
+}
 
 PerplexityReport measure_perplexity(const PerplexityOptions&) {
   throw Error(ErrorCode::unsupported, "a script has no model");

@@ -68,10 +68,10 @@ TEST(GenerationConfig, SamplingSettingsCountOnlyWithDoSample) {
 
 TEST(GenerationConfig, NamesWhatIsNotApplied) {
   const std::string settings =
-      R"("repetition_penalty": 1.1, "num_beams": 1, "typical_p": 1.0, "min_p": 0.05, "bad_words_ids": null})";
-  EXPECT_THAT(generation_of("{}", "{" + settings).unapplied, ElementsAre("repetition_penalty"));
+      R"("guidance_scale": 1.1, "penalty_alpha": 0, "eta_cutoff": 0.05, "min_p": 0.05, "sequence_bias": null})";
+  EXPECT_THAT(generation_of("{}", "{" + settings).unapplied, ElementsAre("guidance_scale"));
   EXPECT_THAT(generation_of("{}", R"({"do_sample": true, )" + settings).unapplied,
-              ElementsAre("repetition_penalty", "min_p"));
+              ElementsAre("guidance_scale", "eta_cutoff"));
 }
 
 }  // namespace

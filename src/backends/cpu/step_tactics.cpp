@@ -5,8 +5,8 @@
 
 #include "backends/cpu/cpu_device.h"
 #include "backends/cpu/kernel.h"
-#include "decoding/sample.h"
 #include "decoding/serial_team.h"
+#include "ops/answer.h"
 #include "ops/attention.h"
 #include "ops/rotary.h"
 #include "ops/rows.h"
@@ -62,11 +62,9 @@ std::unique_ptr<Kernel> make_sample(const Graph& graph, const Node& node) {
   if (!node.as<Sample>()) return nullptr;
   return kernel_from([vocabulary = static_cast<int>(graph.type(node.input(0)).width())](const Call& call) {
     CpuDevice::of(call).pool().for_each(call.sizes.outputs, [&](std::int64_t i) {
-      const Choice& choice = call.step->choices()[i];
-      Chosen& chosen = call.chosen[i];
-      SerialTeam team;
-      choose(team, call.input<float>(0) + i * vocabulary, vocabulary, choice, chosen);
-      if (choice.slot >= 0) call.newest_tokens[choice.slot] = chosen.token == Chosen::kNotFinite ? 0 : chosen.token;
+      SerialTeam team(vocabulary);
+      answer_choice(team, *call.step, static_cast<int>(i), call.input<float>(0), vocabulary, call.newest_tokens,
+                    call.chosen);
     });
   });
 }

@@ -55,7 +55,8 @@ int run_bench(const BenchOptions& options) {
   }
   show(heading_text(report));
 
-  const auto target = engine ? engine_target(*engine) : url_target(*options.url, report.model, options.api_key);
+  const auto target =
+      engine ? engine_target(*engine, options.sampling) : url_target(*options.url, report.model, options.api_key);
   if (options.workload) {
     report.workload = measure(*target, *options.workload);
     show(workload_text(*report.workload));
@@ -65,7 +66,7 @@ int run_bench(const BenchOptions& options) {
     show(replay_text(report.replays.back(), *options.replay));
     if (options.replay->svg_file) write_svg(report, *options.replay);
   }
-  for (const StepMix& mix : mixes) show(step_text(report.steps.emplace_back(measure(*engine, mix))));
+  for (const StepMix& mix : mixes) show(step_text(report.steps.emplace_back(measure(*engine, mix, options.sampling))));
   if (report.process) {
     report.process->peak_resident_bytes = peak_resident_bytes();
     report.process->totals = engine->stats();

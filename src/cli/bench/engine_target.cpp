@@ -38,12 +38,13 @@ struct Progress {
 
 class EngineTarget final : public Target {
  public:
-  explicit EngineTarget(Engine& engine) : engine_(engine) {}
+  EngineTarget(Engine& engine, const Sampling& sampling) : engine_(engine), sampling_(sampling) {}
 
   Token vocabulary() const override { return static_cast<Token>(engine_.model().vocabulary); }
   bool outlives_run() const override { return false; }
 
   void run(std::vector<TimedRequest>& requests, Clock::time_point start, const RunOptions& options) override {
+    sampling_.temperature = options.temperature;
     const auto progress = std::make_shared<Progress>();
     progress->requests = std::move(requests);
     progress->records_errors = options.records_errors;
@@ -53,7 +54,7 @@ class EngineTarget final : public Target {
       try {
         engine_.submit({.prompt = std::move(request.prompt),
                         .max_tokens = request.output_length,
-                        .sampling = {.temperature = options.temperature},
+                        .sampling = sampling_,
                         .ignore_eos = true},
                        [progress, &request](Output&& output) { progress->record(request, output); });
       } catch (const Error& error) {
@@ -66,10 +67,13 @@ class EngineTarget final : public Target {
 
  private:
   Engine& engine_;
+  Sampling sampling_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> engine_target(Engine& engine) { return std::make_unique<EngineTarget>(engine); }
+std::unique_ptr<Target> engine_target(Engine& engine, const Sampling& sampling) {
+  return std::make_unique<EngineTarget>(engine, sampling);
+}
 
 }  // namespace bolide::cli

@@ -58,8 +58,8 @@ StepMix parse_step_mix(std::string_view text) {
   return mix;
 }
 
-StepResult measure(Engine& engine, const StepMix& mix) {
-  StepProfile profile = engine.profile_step(mix);
+StepResult measure(Engine& engine, const StepMix& mix, const Sampling& sampling) {
+  StepProfile profile = engine.profile_step(mix, sampling);
   std::ranges::stable_sort(profile.kernels, std::greater(), &KernelProfile::seconds);
   double kernel_seconds = 0;
   for (const KernelProfile& kernel : profile.kernels) kernel_seconds += kernel.seconds;

@@ -33,6 +33,6 @@ struct StepResult {
 // Reads "decode=STREAMSxCONTEXT", "prompt=COUNTxLENGTH", or both, and perhaps "prefix=LENGTH", with commas between.
 StepMix parse_step_mix(std::string_view text);
 
-StepResult measure(Engine& engine, const StepMix& mix);
+StepResult measure(Engine& engine, const StepMix& mix, const Sampling& sampling);
 
 }  // namespace bolide::cli

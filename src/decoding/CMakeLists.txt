@@ -1,0 +1,1 @@
+bolide_module(decoding SOURCES controls.cpp USES bolide_core)

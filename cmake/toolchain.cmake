@@ -37,7 +37,7 @@ if(BOLIDE_CUDA)
     execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE about_nvcc)
   endif()
   if(about_nvcc MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12.8)
-    set(CMAKE_CUDA_ARCHITECTURES 90a-real)
+    set(CMAKE_CUDA_ARCHITECTURES OFF) # Each source names its own.
     set(CMAKE_CUDA_STANDARD 20)
     enable_language(CUDA)
     # Debian 12's CMake does not know that nvcc has this flag.

@@ -60,8 +60,8 @@ std::vector<DeviceInfo> find_devices() {
     check(cudaGetDeviceProperties(&properties, index), "reading the GPU's limits");
     DeviceInfo& info = devices.emplace_back(DeviceInfo{
         .kind = "cuda", .name = properties.name, .total_bytes = static_cast<std::int64_t>(properties.totalGlobalMem)});
-    if (properties.major != 9 || properties.minor != 0) {
-      info.problem = fmt::format("the CUDA kernels need compute capability 9.0 (H100, H200), found {}.{}",
+    if (properties.major < 8) {
+      info.problem = fmt::format("the CUDA kernels need compute capability 8.0 (A100) or later, found {}.{}",
                                  properties.major, properties.minor);
     }
   }
@@ -88,7 +88,10 @@ DeviceInfo CudaDevice::info() const {
 
 // The peaks at the highest clocks, which a card under its power limit does not hold for long.
 Ceilings CudaDevice::ceilings(DType dtype) {
-  const double flops_per_clock = dtype == DType::f32 ? 256 : 4096;
+  // For each multiprocessor. The large chips of each generation, whose minor version is 0, have more tensor cores.
+  const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+  const bool is_large = attribute(cudaDevAttrComputeCapabilityMinor) == 0 && major < 12;
+  const double flops_per_clock = dtype == DType::f32 ? 256 : !is_large ? 1024 : major == 8 ? 2048 : 4096;
   return {
       .bytes_per_second = 2e3 * attribute(cudaDevAttrMemoryClockRate) * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
       .flops_per_second = 1e3 * attribute(cudaDevAttrClockRate) * queue_.multiprocessors() * flops_per_clock};

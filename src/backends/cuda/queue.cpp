@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/cuda/check.h"
+#include "backends/cuda/kernels/architecture.h"
 
 namespace bolide::cuda {
 namespace {
@@ -28,6 +29,12 @@ void set_shared_memory(const void* kernel) {
 
 }  // namespace
 
+bool runs_hopper_code() {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel_for_every_architecture()), "loading a kernel");
+  return attributes.ptxVersion == 90;
+}
+
 Queue::Queue() {
   check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, 0), "reading the GPU's limits");
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "opening the GPU");
@@ -41,7 +48,7 @@ void Queue::launch_untyped(const void* kernel, const Grid& grid, const void* par
   set_shared_memory(kernel);
   cudaLaunchAttribute attributes[3] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization}};
   unsigned count = 1;
-  attributes[0].val.programmaticStreamSerializationAllowed = !std::exchange(fenced_, false);
+  attributes[0].val.programmaticStreamSerializationAllowed = !std::exchange(fenced_, false) && is_hopper_;
   if (grid.cluster > 1) {
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};

@@ -20,6 +20,10 @@ struct Grid {
   bool takes_all_shared = false;
 };
 
+// Whether the driver has chosen the kernels that were compiled for Hopper. With CUDA_FORCE_PTX_JIT=1, an H100 gets the
+// others.
+bool runs_hopper_code();
+
 class Queue {
  public:
   Queue();
@@ -29,6 +33,8 @@ class Queue {
 
   cudaStream_t stream() const { return stream_; }
   int multiprocessors() const { return multiprocessors_; }
+  // Otherwise there are no clusters, and no kernel starts early.
+  bool is_hopper() const { return is_hopper_; }
 
   template <class Parameters>
   void launch(void (*kernel)(Parameters), const Grid& grid, const Parameters& parameters) {
@@ -43,6 +49,7 @@ class Queue {
 
   cudaStream_t stream_ = nullptr;
   int multiprocessors_ = 0;
+  bool is_hopper_ = runs_hopper_code();
   bool fenced_ = true;
 };
 

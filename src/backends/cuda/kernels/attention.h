@@ -171,6 +171,9 @@ void launch_wide_attention(Queue& queue, const AttentionProblem& problem);
 void launch_narrow_attention(Queue& queue, const AttentionProblem& problem, int most_rows);
 void launch_merge_attention(Queue& queue, const AttentionProblem& problem, int most_rows);
 
+// In the wide kernel's place on other GPUs than Hopper. It takes the spans that the narrow kernel does not.
+void launch_ampere_attention(Queue& queue, const AttentionProblem& problem, int most_rows, int most_spans);
+
 // For any type, and heads of up to kLargestPlainHead, without tensor cores. It needs no plan.
 inline constexpr int kLargestPlainHead = 256;
 void launch_plain_attention(Queue& queue, const AttentionProblem& problem, int most_rows);

@@ -14,11 +14,11 @@ constexpr int kWarps = kPageSize / kSlice;
 constexpr int kConsumers = kWarps * 32;
 constexpr int kHeads = AttentionGeometry::kNarrowHeads;
 
-template <class T, int kHeadSize, Storage kStorage>
+template <class T, int kHeadSize, Storage kStorage, bool kOnHopper = kIsHopper>
 class NarrowAttention {
  public:
   using Stage = typename Slices<T, kHeadSize, kStorage>::Stage;
-  static constexpr int kStages = 768 / (kHeadSize * sizeof(typename Stage::Element));
+  static constexpr int kStages = (kOnHopper ? 768 : 512) / (kHeadSize * sizeof(typename Stage::Element));
 
   struct Piece {
     Segment segment;
@@ -35,7 +35,7 @@ class NarrowAttention {
     Mailbox<Piece, kStages> mailbox;
     bool is_last;
   };
-  static_assert(sizeof(Shared) <= 113 * 1024);
+  static_assert(sizeof(Shared) <= (kOnHopper ? 113 : 99) * 1024);
 
   BOLIDE_DEVICE NarrowAttention(const AttentionProblem& problem, Shared& shared)
       : problem_(problem),
@@ -57,7 +57,6 @@ class NarrowAttention {
 
  private:
   static constexpr int kSteps = kHeadSize / 16;
-  static constexpr int kQuads = kHeadSize / 4;
 
   // Beside the wide kernel, blocks may start late, so none has a piece of its own.
   BOLIDE_DEVICE void produce() {
@@ -168,6 +167,7 @@ class NarrowAttention {
   }
 
   BOLIDE_DEVICE void merge_warps(const Piece& piece) {
+    constexpr int kQuads = kHeadSize / 4;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first_head = lane % 4 * 2;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
@@ -244,10 +244,11 @@ class NarrowAttention {
   float sums_[kSteps][4], maximum_[2], total_[2];
 };
 
-template <class Attention>
+template <class T, int kHeadSize, Storage kStorage>
 __global__ void __launch_bounds__(kConsumers + 32, 2)
     narrow_attention(const __grid_constant__ AttentionProblem problem) {
   extern __shared__ __align__(1024) char shared[];
+  using Attention = NarrowAttention<T, kHeadSize, kStorage>;
   Attention(problem, *reinterpret_cast<typename Attention::Shared*>(shared)).run();
 }
 
@@ -257,11 +258,12 @@ void launch_narrow_attention(Queue& queue, const AttentionProblem& problem, int 
   // With few rows, a second block on each multiprocessor would only keep the next kernel from starting early.
   const bool few = most_rows * problem.geometry.narrow_blocks_per_segment() <= queue.multiprocessors();
   with_tensor_core_head(problem, [&]<class T, int kHeadSize, Storage kStorage>() {
-    using Attention = NarrowAttention<T, kHeadSize, kStorage>;
-    queue.launch(narrow_attention<Attention>,
+    constexpr int kOnHopper = sizeof(typename NarrowAttention<T, kHeadSize, kStorage, true>::Shared),
+                  kElsewhere = sizeof(typename NarrowAttention<T, kHeadSize, kStorage, false>::Shared);
+    queue.launch(narrow_attention<T, kHeadSize, kStorage>,
                  {.blocks = queue.multiprocessors() * (few ? 1 : 2),
                   .threads = kConsumers + 32,
-                  .shared_bytes = sizeof(typename Attention::Shared),
+                  .shared_bytes = queue.is_hopper() ? kOnHopper : kElsewhere,
                   .takes_all_shared = !few},
                  problem);
   });

@@ -42,7 +42,7 @@ BOLIDE_DEVICE const typename Stage::Element* page_in(const KvCache& cache, int p
 
 // Into L2, which sees every write, so the data may still be changing.
 BOLIDE_DEVICE void prefetch_bulk(const void* global, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+  if constexpr (kIsHopper) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
 }
 
 // What multiplies a product of a query and a stored key to give a score in base 2.
@@ -72,7 +72,8 @@ class PageProducer {
         const int page = __shfl_sync(kAllLanes, own_page, index - batch);
         const int tokens = min(kPageSize, end - index * kPageSize);
         if (index * kPageSize + tokens > first_new) wait();
-        if (lane == 0) request(page_in<Stage>(problem_.cache, page, kv_head), tokens);
+        if (requests_bulk_copies()) request(page_in<Stage>(problem_.cache, page, kv_head), tokens);
+        ring_.full[cursor_.stage].end_requests();
       }
     }
   }

@@ -128,9 +128,10 @@ struct WideLinearParameters {
   LinearStages stages;
 };
 
-// These two are for 16-bit types and a depth that is a multiple of 8.
+// These three are for 16-bit types and a depth that is a multiple of 8.
 void launch_narrow_linear(Queue& queue, const LinearProblem& problem);
 void launch_wide_linear(Queue& queue, const WideLinearParameters& parameters);
+void launch_ampere_linear(Queue& queue, const LinearProblem& problem);
 
 // For any type and depth, without tensor cores, encoded weights or `squares`.
 void launch_plain_linear(Queue& queue, const LinearProblem& problem, bool deterministic);

@@ -9,8 +9,7 @@
 #include <new>
 
 #include "backends/cuda/kernels/linear_finish.cuh"
-#include "backends/cuda/tile/decoders.cuh"
-#include "backends/cuda/tile/warp_mma.cuh"
+#include "backends/cuda/tile/held_slab.cuh"
 
 namespace bolide::cuda {
 
@@ -35,34 +34,6 @@ struct SymmetricInt4 : Scaled<Bfloat16, Encoding::int4> {
                 scale_times(P::power_of_two(P::kBias - place - kSmallerByBits)),
                 scale_times(P::power_of_two(3 - Scaled::kSmallerByBits - kSmallerByBits) | 0x8000 * kBothHalves)));
   }
-};
-
-// Reads weights past L1, and lets L2 drop them first. They are not .nc loads, which ptxas would move below the wait
-// for the previous kernel.
-struct StreamedWeights {
-  // What cache_policy(true) gives. Making it anew for each load would take six instructions.
-  static constexpr std::uint64_t kEvictFirst = 0x12f0000000000000;
-
-#define BOLIDE_LOAD_ONCE "ld.global.L1::no_allocate.L2::cache_hint"
-  BOLIDE_DEVICE void read(int distance, std::uint32_t& word) const {
-    asm volatile(BOLIDE_LOAD_ONCE ".u32 %0, [%1], %2;"
-                 : "=r"(word)
-                 : "l"(bytes + distance), "l"(kEvictFirst)
-                 : "memory");
-  }
-  BOLIDE_DEVICE void read(int distance, std::uint32_t& first, std::uint32_t& second, bool both) const {
-    read(distance, first);
-    if (both) read(distance + 4, second);
-  }
-  BOLIDE_DEVICE void read(int distance, std::uint32_t (&words)[4]) const {
-    asm volatile(BOLIDE_LOAD_ONCE ".v4.u32 {%0,%1,%2,%3}, [%4], %5;"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(bytes + distance), "l"(kEvictFirst)
-                 : "memory");
-  }
-#undef BOLIDE_LOAD_ONCE
-
-  const char* bytes;
 };
 
 template <class T, class Decoder, Epilogue kKind>
@@ -116,19 +87,13 @@ class NarrowLinear {
   }
 
  private:
-  static constexpr int kBlocks = Decoder::kBlocks;
   // The slabs that a warp has in flight, and those for which it has x.
-  static constexpr int kSlots = kBlocks > 4 ? 2 : 4, kXSlots = 2;
+  static constexpr int kSlots = Decoder::kBlocks > 4 ? 2 : 4, kXSlots = 2;
 
   // These two take the warp's next slab.
   BOLIDE_DEVICE void request_weights(int slot) {
-#pragma unroll
-    for (int block = 0; block < kBlocks; ++block) next_blocks_.read(block * kBlockBytes, blocks_[slot][block]);
-    Decoder::load_side(sides_[slot], problem_.layout, next_entry_);
-    const unsigned stride =
-        warps_ * (is_decoded(Decoder::kEncoding) ? problem_.layout.slab_bytes : kBlocks * kBlockBytes);
-    next_blocks_.bytes += stride;
-    next_entry_.bytes += stride;
+    held_[slot].load(next_slab_, problem_.layout);
+    next_slab_.advance(problem_.layout, warps_);
   }
 
   BOLIDE_DEVICE void request_x(int slot) {
@@ -174,26 +139,6 @@ class NarrowLinear {
                                                                        : 1;
   }
 
-  // A lane has a chunk's 8 columns, not the ones that the instruction expects. That is the same for both operands, so
-  // the sum is unchanged.
-  BOLIDE_DEVICE void multiply_chunk(SumOf<Decoder> (&sums)[4], int slot, int i, uint4 x) const {
-    std::uint32_t pairs[2][4];
-#pragma unroll
-    for (int q = 0; q < 4; ++q) {
-      std::uint32_t words[kBlocks];
-#pragma unroll
-      for (int block = 0; block < kBlocks; ++block) words[block] = blocks_[slot][block][q];
-#pragma unroll
-      for (int half = 0; half < 2; ++half)
-        pairs[q / 2][q % 2 * 2 + half] = Decoder::decode(words, sides_[slot], half, i);
-    }
-    Decoder::correct(
-        pairs, sides_[slot], /*tile=*/i / 2, [&](int q) { return Decoder::chunk(lane_ % 4, i) * 8 + 2 * q; },
-        problem_.overflow);
-    multiply_in_warp<OperandOf<T, Decoder>>(sums, pairs[0], {x.x, x.y});
-    multiply_in_warp<OperandOf<T, Decoder>>(sums, pairs[1], {x.z, x.w});
-  }
-
   BOLIDE_DEVICE void accumulate() {
     SumOf<Decoder> sums[4] = {};
     for (int left = slabs_; left > 0; left -= kSlots) {
@@ -201,7 +146,7 @@ class NarrowLinear {
       for (int slot = 0; slot < kSlots; ++slot) {
         if (slot >= left) break;
 #pragma unroll
-        for (int i = 0; i < 4; ++i) multiply_chunk(sums, slot, i, x_[slot % kXSlots][i]);
+        for (int i = 0; i < 4; ++i) held_[slot].decode(i, problem_.overflow).multiply(sums, x_[slot % kXSlots][i]);
         if (slot + kXSlots < left) request_x(slot % kXSlots);
         if (slot + kSlots < left) request_weights(slot);
       }
@@ -230,15 +175,11 @@ class NarrowLinear {
   const unsigned lane_ = threadIdx.x % 32;
   const int warp_ = uniform_warp(), warps_ = blockDim.x / 32;
   const int slabs_ = own_slabs();
-  const char* const first_slab_ =
-      static_cast<const char*>(problem_.weight) +
-      std::uint64_t{blockIdx.x * problem_.layout.slabs + warp_} * static_cast<unsigned>(problem_.layout.slab_bytes);
-  StreamedWeights next_blocks_{first_slab_ + in_block_at(lane_ / 4, lane_ % 4)};
-  StreamedWeights next_entry_{first_slab_ + kBlocks * kBlockBytes + problem_.layout.entry_at(lane_)};
+  SlabCursor<Decoder, /*kReadOnce=*/true> next_slab_{problem_.weight, problem_.layout,
+                                                     blockIdx.x* problem_.layout.slabs + warp_};
   const T* next_x_[2] = {first_x(0), first_x(1)};
   int x_left_ = x_width() - warp_ * kSlabColumns;
-  std::uint32_t blocks_[kSlots][kBlocks][4];
-  typename Decoder::Side sides_[kSlots] = {};
+  HeldSlab<T, Decoder> held_[kSlots];
   uint4 x_[kXSlots][4];
 };
 

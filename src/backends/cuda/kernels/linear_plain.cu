@@ -96,7 +96,7 @@ void launch_plain_linear(Queue& queue, const LinearProblem& problem, bool determ
   const int token_tiles = divide_up(problem.rows, kTokens);
   const std::int64_t work = std::int64_t{problem.tiles()} * token_tiles;
   int splits = 1;
-  while (splits < 8 && 2 * splits <= divide_up(problem.depth, kTile) &&
+  while (queue.is_hopper() && splits < 8 && 2 * splits <= divide_up(problem.depth, kTile) &&
          (deterministic ? problem.tiles() : work) * splits < 2 * queue.multiprocessors())
     splits *= 2;
   with_float_type(problem.dtype, [&](auto type) {

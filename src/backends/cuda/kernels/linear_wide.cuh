@@ -76,7 +76,7 @@ class WideLinear {
 
   BOLIDE_DEVICE int tokens() const { return kShape.is_small() ? kTokens : tiling_.tokens; }
   BOLIDE_DEVICE bool is_paired() const { return kGroups > 1 && tiling_.paired; }
-  BOLIDE_DEVICE static int rank() { return __clusterRelativeBlockRank(); }
+  BOLIDE_DEVICE static int rank() { return cluster_rank(); }
   // Where this block's part of the depth begins, or with 1, ends.
   BOLIDE_DEVICE int slab_bound(int end) const {
     return problem_.layout.slabs * ((is_paired() ? 0 : rank()) + end) / tiling_.splits;

@@ -69,7 +69,7 @@ class WideProduct {
   BOLIDE_DEVICE void release_previous() {
     Barrier& empty = rings_.x.empty[(x_.stage == 0 ? counts_.x : x_.stage) - 1];
     if constexpr (kGroups > 1) {
-      if (lane_ <= paired_) empty.arrive_in_block(paired_ ? lane_ : __clusterRelativeBlockRank());
+      if (lane_ <= paired_) empty.arrive_in_block(paired_ ? lane_ : cluster_rank());
     } else if (lane_ == 0) {
       empty.arrive();
     }

@@ -41,7 +41,7 @@ BOLIDE_DEVICE void find_scales(const LinearProblem& problem, int first_token, in
   }
 }
 
-// Laid out as warpgroup_mma.cuh says.
+// Laid out as warpgroup_mma.cuh says. The kernel for Ampere has them so too.
 template <class T, int kTokens, bool kMayBeCodes>
 struct WideSums {
   // Starts the loads of the rows' constants.

@@ -27,9 +27,9 @@ class ClusterTeam {
 
   BOLIDE_DEVICE ClusterTeam(Shared& shared, std::uint32_t* hidden) : shared_(shared), hidden_(hidden) {}
 
-  BOLIDE_DEVICE int blocks() const { return __clusterSizeInBlocks(); }
+  BOLIDE_DEVICE int blocks() const { return cluster_size(); }
   BOLIDE_DEVICE bool is_leader() const { return thread() == 0; }
-  BOLIDE_DEVICE int thread() const { return __clusterRelativeBlockRank() * kThreads + threadIdx.x; }
+  BOLIDE_DEVICE int thread() const { return cluster_rank() * kThreads + threadIdx.x; }
   BOLIDE_DEVICE int threads() const { return blocks() * kThreads; }
   BOLIDE_DEVICE int local_thread() const { return threadIdx.x; }
   BOLIDE_DEVICE int local_threads() const { return kThreads; }
@@ -173,7 +173,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor) sample(con
 void launch_problem(Queue& queue, const SampleProblem& problem) {
   const int places = queue.multiprocessors() * kBlocksPerMultiprocessor;
   int cluster = 1;
-  while (cluster < kLargestCluster && problem.outputs * cluster * 2 <= places) cluster *= 2;
+  while (queue.is_hopper() && cluster < kLargestCluster && problem.outputs * cluster * 2 <= places) cluster *= 2;
   const int mask_bytes = divide_up(problem.vocabulary, kMaskBits) * static_cast<int>(sizeof(std::uint32_t));
   queue.launch(
       sample,

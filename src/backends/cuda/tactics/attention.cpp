@@ -15,6 +15,9 @@ AttentionMode mode_of(const AttentionShape& shape, const Call& call) {
   // Chunks of more rows fill the GPU without cutting their contexts.
   constexpr int kMostRowsToCut = 1024;
   const Sizes& sizes = call.sizes;
+  if (!device_of(call).queue().is_hopper()) {
+    return {.narrow = sizes.single_rows > 0 && !call.limits.deterministic, .deterministic = call.limits.deterministic};
+  }
   const bool cuts_chunks = sizes.chunks > 0 && sizes.rows <= kMostRowsToCut;
   if (call.limits.deterministic) {
     return {.wide = true, .merge = cuts_chunks || sizes.single_rows > 0, .deterministic = true};
@@ -82,6 +85,10 @@ class TensorCoreAttentionKernel final : public Kernel {
   void launch(const Call& call) const override {
     Queue& queue = device_of(call).queue();
     const AttentionProblem problem = problem_of(op_, call);
+    if (!queue.is_hopper() && (call.sizes.chunks > 0 || !problem.mode.narrow)) {
+      launch_ampere_attention(queue, problem, call.sizes.rows,
+                              std::min(call.sizes.rows, call.sizes.single_rows + call.sizes.chunks));
+    }
     if (problem.mode.wide) launch_wide_attention(queue, problem);
     if (problem.mode.narrow) launch_narrow_attention(queue, problem, call.sizes.single_rows);
     if (problem.mode.merge) launch_merge_attention(queue, problem, call.sizes.rows);

@@ -114,6 +114,7 @@ class TensorCoreLinearKernel final : public LinearKernel {
     Queue& queue = device_of(call).queue();
     const LinearProblem problem = problem_of(call);
     if (problem.is_narrow) return launch_narrow_linear(queue, problem);
+    if (!queue.is_hopper()) return launch_ampere_linear(queue, problem);
     launch_wide_linear(
         queue, wide_parameters(problem, choose_tiling(problem, queue.multiprocessors(), call.limits.deterministic)));
   }

@@ -15,6 +15,18 @@
 
 namespace bolide::cuda {
 
+// Kernels are compiled for Hopper and, in the instructions of Ampere, for every other GPU. Host code asks its Queue.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
+inline constexpr bool kIsHopper = true;
+#else
+inline constexpr bool kIsHopper = false;
+#endif
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 890
+inline constexpr bool kHasFloat8 = true;
+#else
+inline constexpr bool kHasFloat8 = false;
+#endif
+
 using Bfloat16 = __nv_bfloat16;
 using Float16 = __half;
 struct Float8;  // E4M3, which only tensor cores take as it is.

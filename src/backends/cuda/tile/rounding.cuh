@@ -1,5 +1,5 @@
-// Floats to 8-bit codes and back, by the hardware's conversions. Finite values get the codes that code_of() gives.
-// Four codes travel in a word, the first in its lowest byte.
+// Floats to 8-bit codes and back, by the hardware's conversions where it has them. Finite values get the codes that
+// code_of() gives. Four codes travel in a word, the first in its lowest byte.
 #pragma once
 
 #include <cfloat>
@@ -43,7 +43,10 @@ BOLIDE_DEVICE float scale_for_largest(Code code, float largest) {
 
 BOLIDE_DEVICE std::uint32_t nearest_codes(Code code, float4 x) {
   std::uint32_t codes;
-  if (code == Code::fp8) {
+  if (code == Code::fp8 && !kHasFloat8) {
+    const auto of = [](float value) -> std::uint32_t { return code_of(Code::fp8, value); };
+    codes = of(x.x) | of(x.y) << 8 | of(x.z) << 16 | of(x.w) << 24;
+  } else if (code == Code::fp8) {
     asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; "
         "mov.b32 %0, {low, high};}"
         : "=r"(codes)
@@ -63,7 +66,15 @@ BOLIDE_DEVICE std::uint32_t round_to_codes(Code code, float4 x, const Divisor& s
 // The values of a word's codes as two pairs of float16, which holds them all exactly.
 BOLIDE_DEVICE uint2 codes_as_float16(Code code, std::uint32_t codes) {
   uint2 pairs;
-  if (code == Code::fp8) {
+  if (code == Code::fp8 && !kHasFloat8) {
+    // Moved into a float16's fields, a code is 256 times too small.
+    const auto of = [](std::uint32_t high_bytes) {
+      std::uint32_t pair = (high_bytes & 0x80008000) | (high_bytes >> 1 & 0x3f803f80);
+      asm("mul.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x5c005c00));
+      return pair;
+    };
+    pairs = {of(__byte_perm(codes, 0, 0x1404)), of(__byte_perm(codes, 0, 0x3424))};
+  } else if (code == Code::fp8) {
     asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.rn.f16x2.e4m3x2 %0, low; cvt.rn.f16x2.e4m3x2 %1, high;}"
         : "=r"(pairs.x), "=r"(pairs.y)
         : "r"(codes));

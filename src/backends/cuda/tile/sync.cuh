@@ -1,4 +1,5 @@
-// Ordering between kernels, blocks of a cluster, and warps.
+// Ordering between kernels, blocks of a cluster, and warps. Before Hopper, kernels run one after another and every
+// cluster is one block.
 #pragma once
 
 #include "backends/cuda/tile/elements.cuh"
@@ -6,8 +7,12 @@
 namespace bolide::cuda {
 
 // See queue.h for what may come before the wait.
-BOLIDE_DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
-BOLIDE_DEVICE void wait_for_inputs() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+BOLIDE_DEVICE void let_next_kernel_start() {
+  if constexpr (kIsHopper) asm volatile("griddepcontrol.launch_dependents;");
+}
+BOLIDE_DEVICE void wait_for_inputs() {
+  if constexpr (kIsHopper) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
 
 // For a kernel that has nothing to do before its inputs are there.
 BOLIDE_DEVICE void begin_kernel() {
@@ -36,6 +41,10 @@ BOLIDE_DEVICE void sync_first_threads() {
 // The same without a branch, after which the compiler would not know what the lanes agree on.
 BOLIDE_DEVICE void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
+BOLIDE_DEVICE int cluster_size() { return __clusterSizeInBlocks(); }
+BOLIDE_DEVICE int cluster_rank() { return __clusterRelativeBlockRank(); }
+
 // Threads that have exited are not waited for.
 BOLIDE_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
@@ -50,6 +59,16 @@ template <class T>
 BOLIDE_DEVICE const T* in_block(const T* shared, int rank) {
   return static_cast<const T*>(__cluster_map_shared_rank(shared, rank));
 }
+#else
+BOLIDE_DEVICE int cluster_size() { return 1; }
+BOLIDE_DEVICE int cluster_rank() { return 0; }
+BOLIDE_DEVICE void sync_cluster() { __syncthreads(); }
+BOLIDE_DEVICE void meet_cluster() { __syncthreads(); }
+template <class T>
+BOLIDE_DEVICE const T* in_block(const T* shared, int) {
+  return shared;
+}
+#endif
 
 BOLIDE_DEVICE std::uint32_t shared_address(const void* shared) { return __cvta_generic_to_shared(shared); }
 

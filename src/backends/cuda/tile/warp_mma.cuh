@@ -4,6 +4,7 @@
 // down, then across. sums[i] is row g + 8 (i / 2), column 2 t + i % 2.
 #pragma once
 
+#include "backends/cuda/tile/rounding.cuh"
 #include "backends/cuda/tile/sync.cuh"
 
 namespace bolide::cuda {
@@ -36,7 +37,13 @@ BOLIDE_DEVICE void multiply_in_warp(Sum (&sums)[4], const std::uint32_t (&a)[4],
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   BOLIDE_MMA(Bfloat16, "k16.row.col.f32.bf16.bf16.f32", "+f");
   BOLIDE_MMA(Float16, "k16.row.col.f32.f16.f16.f32", "+f");
-  BOLIDE_MMA(Float8, "k32.row.col.f32.e4m3.e4m3.f32", "+f");
+  if constexpr (kHasFloat8) {
+    BOLIDE_MMA(Float8, "k32.row.col.f32.e4m3.e4m3.f32", "+f");
+  } else if constexpr (std::is_same_v<T, Float8>) {
+    const auto of = [](std::uint32_t codes) { return codes_as_float16(Code::fp8, codes); };
+    multiply_in_warp<Float16>(sums, {of(a[0]).x, of(a[1]).x, of(a[2]).x, of(a[3]).x}, {of(b[0]).x, of(b[1]).x});
+    multiply_in_warp<Float16>(sums, {of(a[0]).y, of(a[1]).y, of(a[2]).y, of(a[3]).y}, {of(b[0]).y, of(b[1]).y});
+  }
   BOLIDE_MMA(std::int8_t, "k32.row.col.s32.s8.s8.s32", "+r");
 #undef BOLIDE_MMA
 }

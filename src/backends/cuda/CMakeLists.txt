@@ -17,3 +17,7 @@ set_property(SOURCE ${for_others} ${for_all} APPEND PROPERTY COMPILE_OPTIONS
              "-gencode=arch=compute_80,code=[sm_80,compute_80]")
 set_property(SOURCE kernels/linear_ampere_fp8.cu APPEND PROPERTY COMPILE_OPTIONS
              "-gencode=arch=compute_89,code=[sm_89,compute_89]")
+
+target_compile_definitions(bolide_cuda INTERFACE BOLIDE_WITH_CUDA)
+target_include_directories(bolide_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_compile_options(bolide_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--prec-div=false;--compress-mode=size>")

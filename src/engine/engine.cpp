@@ -11,6 +11,7 @@
 #include "core/output.h"
 #include "engine/adapters/cache.h"
 #include "engine/executor_options.h"
+#include "engine/formats.h"
 #include "engine/load.h"
 #include "engine/output_thread.h"
 #include "engine/sampling.h"
@@ -115,6 +116,8 @@ class Engine::Implementation {
   const LoadedModel loaded;
   const StreamContext streams;
   std::atomic<RequestId> next_id = 1;
+  Formats formats{loaded.text.tokenizer(), static_cast<int>(loaded.validator.model.vocabulary),
+                  loaded.validator.generation.eos_tokens};
   OutputThread output;
   AdapterCache adapters;
   Executor executor;
@@ -133,9 +136,9 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   if (!on_output) fail(ErrorCode::invalid_argument, "a request needs an output callback");
   Validator::check(request);
   const LoadedModel& loaded = implementation_->loaded;
-  // An answer in a chat starts a text of its own, which has no leading space.
+  // An answer in a chat starts a text of its own, which has no leading space. A format counts that space, so it stays.
   const Chat* chat = std::get_if<Chat>(&request.prompt);
-  const bool continues_prompt = !chat || chat->continue_final_message;
+  const bool continues_prompt = !chat || chat->continue_final_message || request.format;
   EncodedPrompt prompt = encode_prompt(loaded.text, request, model().max_context);
   const RequestId id = implementation_->next_id++;
   auto adapter = request.adapter.empty() ? nullptr : implementation_->adapters.claim(request.adapter);
@@ -143,6 +146,7 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   job.controls = implementation_->controls(request.sampling, job.prompt.size(), job.virtual_tokens());
   if (request.on_logits) job.on_logits = end_with_request(std::move(request.on_logits), on_output);
   if (request.stop.empty()) request.stop = loaded.validator.generation.stop_strings;
+  if (request.format) job.constraint = implementation_->formats.constrain(std::move(*request.format));
   job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
                                            std::move(prompt.text), prompt.reply, std::move(on_output));
   implementation_->executor.submit(std::move(job));

@@ -10,6 +10,8 @@ namespace bolide {
 namespace {
 
 constexpr std::size_t kRecentSteps = 1000;
+// How often the loop looks again while all of its sequences wait for their masks.
+constexpr std::chrono::microseconds kMaskInterval{500};
 constexpr double kLongestNap = 3600;  // A far deadline would overflow the clock.
 
 StoreOptions store_for(const Runner& runner, const ExecutorOptions& options, HostTier* host) {
@@ -152,6 +154,7 @@ void Executor::loop() {
 bool Executor::read_inbox() {
   std::unique_lock lock(mutex_);
   const double idle_at = now();
+  if (lacks_rows_) wake_.wait_for(lock, kMaskInterval, [&] { return stopping_ || !inbox_.empty(); });
   const auto has_work = [&] {
     return stopping_ || !inbox_.empty() || !scheduler_.is_stalled() || retired_ < submitted_;
   };
@@ -179,16 +182,33 @@ bool Executor::read_inbox() {
 }
 
 void Executor::step() {
-  const bool has_rows = scheduler_.schedule(plan_, claims_[submitted_ % claims_.size()]);
+  Claims& claims = claims_[submitted_ % claims_.size()];
+  const bool has_rows = scheduler_.schedule(plan_, claims);
+  lacks_rows_ = !has_rows && retired_ == submitted_;
   if (has_rows) {
     update_stats();
     const double began = submitted_at_[submitted_ % submitted_at_.size()] = now();
     records_.upload();
-    runner_.submit(plan_);
+    claims.guided.empty() ? runner_.submit(plan_) : submit_with_masks(claims);
     if (!runner_.device().is_asynchronous()) waited_ += now() - began;
     ++submitted_;
   }
   if (submitted_ - retired_ >= (has_rows ? options_.depth : 1)) retire();
+}
+
+// The masks depend on the tokens of the step before, so that one is committed while this one's body runs.
+void Executor::submit_with_masks(Claims& claims) {
+  masks_.prepare(claims.guided, plan_);
+  runner_.submit_body(plan_);
+  drain();
+  masks_.start(claims.guided);
+  send_report();
+  const double began = now();
+  const double body_began = std::max(submitted_at_[submitted_ % submitted_at_.size()], retired_at_);
+  masks_.deliver(claims.guided, plan_, claims.stats.predicted_seconds - (began - body_began));
+  if (runner_.device().is_asynchronous()) waited_ += now() - began;
+  runner_.submit_sampler(plan_);
+  scheduler_.take_back_unmasked(claims);
 }
 
 void Executor::retire() {

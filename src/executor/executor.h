@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "executor/job.h"
+#include "executor/mask_feed.h"
 #include "executor/scheduler.h"
 #include "runtime/runner.h"
 
@@ -77,6 +78,7 @@ class Executor {
   // Returns false if the executor is to stop.
   bool read_inbox();
   void step();
+  void submit_with_masks(Claims& claims);
   void retire();
   void drain();
   void give_up(const std::exception& cause);
@@ -92,11 +94,13 @@ class Executor {
   std::unique_ptr<HostTier> host_tier_;
   RecordStore records_;
   Scheduler scheduler_;
+  MaskFeed masks_{runner_};
   StepPlan plan_;
   std::array<Claims, Runner::kMaxStepsInFlight> claims_;
   std::int64_t submitted_ = 0;
   std::int64_t retired_ = 0;
   Inbox taken_;
+  bool lacks_rows_ = false;  // No step is in flight, and none could be made.
   std::array<double, Runner::kMaxStepsInFlight> submitted_at_{};
   double retired_at_ = 0;
   double waited_ = 0;  // Since then, for work or for the device.

@@ -14,6 +14,7 @@
 #include "decoding/choice.h"
 #include "decoding/controls.h"
 #include "executor/adapter_claim.h"
+#include "executor/constraint.h"
 
 namespace bolide {
 
@@ -41,6 +42,7 @@ struct Job {
   std::shared_ptr<const AdapterClaim> adapter;                  // May be null.
   std::shared_ptr<const Controls> controls;                     // Null if there are none.
   LogitsCallback on_logits;  // If set, the host chooses each token, so the job has no row while one is in flight.
+  std::unique_ptr<Constraint> constraint;  // Null if there is none.
   std::unique_ptr<Recipient> recipient;
 };
 

@@ -172,6 +172,17 @@ void Scheduler::end(Position sequence, FinishReason reason, std::optional<Error>
   running_.erase(sequence);
 }
 
+void Scheduler::take_back_unmasked(Claims& claims) {
+  for (const GuidedChoice& guided : std::exchange(claims.guided, {})) {
+    if (guided.has_mask) continue;
+    const std::optional<Position> holder = by_slot_[std::exchange(claims.slots[guided.choice], Sequence::kNoSlot)];
+    if (!holder) continue;
+    --(*holder)->computed;
+    guided.guide->miss();
+    if (guided.failure) end(*holder, FinishReason::error, guided.failure);
+  }
+}
+
 void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
   cost_.learn(claims.work, claims.stats.seconds);
   margin_.learn(claims.stats);
@@ -191,6 +202,7 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
     const std::span<const float> own_logits(logits, wants_logits ? width : 0);
     logit_row += wants_logits;
     logits += own_logits.size();
+    if (claims.slots[i] == Sequence::kNoSlot) continue;
     const std::optional<Position> holder = by_slot_[claims.slots[i]];
     if (!holder || (*holder)->first_step > claims.stats.index) continue;
     const Position sequence = *holder;

@@ -38,6 +38,7 @@ struct Claims {
   Work work;
   std::vector<int> slots;
   std::vector<int> logit_rows;  // The choices whose logits are read.
+  std::vector<GuidedChoice> guided;
 };
 
 class Scheduler {
@@ -72,6 +73,8 @@ class Scheduler {
   // Returns false if there is nothing to compute; otherwise the step must be submitted before any other call. At most
   // one earlier step may be waiting for commit().
   bool schedule(StepPlan& plan, Claims& claims);
+  // For the newest step, whose masks have been delivered. A sequence without one will run its row again, or fails.
+  void take_back_unmasked(Claims& claims);
   // The caller has set `claims.stats.seconds`. Answers for a sequence that has ended or been preempted since the step
   // was scheduled are dropped.
   void commit(const Claims& claims, const StepOutcome& outcome);

@@ -18,6 +18,7 @@ bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
   plan.clear();
   plan.later_pages.resize(store_.groups() - 1);
   claims.slots.clear();
+  claims.guided.clear();
   store_.begin_step();
   Draft draft{plan, claims, StepBudget(cost_, margin_.taken_from(policies_.budget), limits_.rows)};
 
@@ -28,7 +29,7 @@ bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
 
   std::vector<Position> begun;
   for (Position sequence = running_.begin(); sequence != running_.end(); ++sequence) {
-    if (!sequence->needs_rows() || sequence->awaits_host()) continue;
+    if (!sequence->needs_rows() || sequence->awaits_host() || sequence->awaits_mask()) continue;
     if (sequence->is_stream() && !sequence->table.is_arriving()) {
       draft.budget.add_stream(sequence->computed);
       add_rows(draft, *sequence, 1);
@@ -145,6 +146,9 @@ void Scheduler::add_rows(Draft& draft, Sequence& sequence, int rows) {
   sequence.table.await_arrival();
   sequence.add_rows(draft.plan, rows, records_);
   draft.claims.slots.resize(draft.plan.choices.size(), sequence.slot);
+  if (sequence.guide && sequence.computed >= sequence.length()) {
+    draft.claims.guided.push_back({static_cast<int>(draft.plan.choices.size()) - 1, sequence.guide});
+  }
 }
 
 }  // namespace bolide

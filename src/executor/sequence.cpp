@@ -22,6 +22,7 @@ Sequence::Sequence(Job&& submitted, StateStore& store)
       max_length(prompt_length + submitted.max_tokens),
       reported(submitted.scores_prompt ? submitted.virtual_tokens() + 1 : prompt_length),
       table(store, submitted.salt),
+      guide(submitted.constraint ? std::make_shared<Guide>(std::move(submitted.constraint)) : nullptr),
       job(std::move(submitted)) {}
 
 bool Sequence::shares_next_page_of(Sequence& other) {
@@ -67,7 +68,8 @@ void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
 
 void Sequence::review(Chosen& chosen, std::span<const float> logits) {
   try {
-    if (job.on_logits && reported >= prompt_length) chosen = steer(job, tokens, logits, chosen);
+    if (job.on_logits && reported >= prompt_length)
+      chosen = steer(job, tokens, logits, guide ? guide->mask().data() : nullptr, chosen);
     if (chosen.token == Chosen::kAllBanned) {
       fail(ErrorCode::invalid_argument, "the request bans every token after {} tokens of output", generated());
     }
@@ -79,6 +81,7 @@ void Sequence::review(Chosen& chosen, std::span<const float> logits) {
 bool Sequence::accept(const Chosen& chosen, std::span<const float> logits, Report& report) {
   const bool is_generated = reported >= prompt_length;
   if (is_generated) tokens.push_back(chosen.token);
+  if (is_generated && guide) guide->accept(chosen.token);
   Result& result = report.results.emplace_back(Result{
       .recipient = job.recipient.get(),
       .token = tokens[reported++],

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cache/page_table.h"
+#include "executor/guide.h"
 #include "executor/job.h"
 #include "runtime/record_store.h"
 #include "runtime/step_plan.h"
@@ -38,6 +39,7 @@ struct Sequence {
   bool needs_rows() const { return computed < max_length - 1; }
   // Whether its next row's token is one that the host has yet to choose.
   bool awaits_host() const { return job.on_logits && computed == length(); }
+  bool awaits_mask() const { return guide && guide->is_stalled(); }
   // Whether it is past its prompt, and past all that it had to compute again.
   bool is_stream() const { return computed >= std::max(prompt_length, length() - 1); }
   // The tokens whose rows give no result that is still owed.
@@ -81,6 +83,7 @@ struct Sequence {
   PageTable table;
   RecordStore::Lease record;
   std::optional<Error> failure;  // It ends with this when its open choice is answered.
+  std::shared_ptr<Guide> guide;  // Has the job's constraint. A worker may hold it for longer.
   Job job;                       // Without its prompt.
 };
 

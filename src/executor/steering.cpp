@@ -10,7 +10,8 @@
 
 namespace bolide {
 
-Chosen steer(const Job& job, std::span<const Token> tokens, std::span<const float> logits, Chosen chosen) {
+Chosen steer(const Job& job, std::span<const Token> tokens, std::span<const float> logits, const std::uint32_t* allowed,
+             Chosen chosen) {
   const auto position = static_cast<int>(tokens.size());
   tokens = tokens.subspan(job.virtual_tokens());
   std::vector<float> changed(logits.begin(), logits.end());
@@ -31,6 +32,7 @@ Chosen steer(const Job& job, std::span<const Token> tokens, std::span<const floa
   Choice choice = job.choice;
   choice.position = position;
   choice.alternatives = -1;
+  choice.allowed = allowed;
   if (job.controls) choice.record = reinterpret_cast<SamplerRecord*>(writer.write(*job.controls, tokens, 0).data());
   const auto vocabulary = static_cast<int>(logits.size());
   SerialTeam team(vocabulary);

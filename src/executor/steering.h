@@ -9,6 +9,7 @@ namespace bolide {
 
 // `chosen` is the device's answer for the token after `tokens`, from the same logits. Fails if the callback does, or if
 // it leaves a NaN or +infinity.
-Chosen steer(const Job& job, std::span<const Token> tokens, std::span<const float> logits, Chosen chosen);
+Chosen steer(const Job& job, std::span<const Token> tokens, std::span<const float> logits, const std::uint32_t* allowed,
+             Chosen chosen);
 
 }  // namespace bolide

@@ -12,6 +12,8 @@ namespace bolide {
 namespace {
 
 constexpr std::int64_t kStateAlignment = 1024;
+// No node has this condition. It keeps the recording of a body apart from that of the whole step.
+constexpr std::uint32_t kWithoutSampler = 1U << 31;
 
 bool involves_outputs(const Graph& graph, const Node& node) {
   const auto sized_by_outputs = [&](ValueId id) {
@@ -155,6 +157,29 @@ bool Runner::launch(std::size_t index, Sizes sizes) const {
 }
 
 void Runner::submit(const StepPlan& plan) {
+  const Sizes sizes = begin_step(plan);
+  device_.run(sizes, [&] {
+    for (std::size_t i = 0; i < addresses_.size(); ++i) launch(i, sizes);
+  });
+  end_step(plan);
+}
+
+void Runner::submit_body(const StepPlan& plan) {
+  body_sizes_ = begin_step(plan);
+  Sizes recording = body_sizes_;
+  recording.conditions |= kWithoutSampler;
+  device_.run(recording, [&] {
+    for (std::size_t i = 0; i + 1 < addresses_.size(); ++i) launch(i, body_sizes_);
+  });
+  flights_[submitted_ % kMaxStepsInFlight].done->record();
+}
+
+void Runner::submit_sampler(const StepPlan& plan) {
+  launch(addresses_.size() - 1, body_sizes_);
+  end_step(plan);
+}
+
+Sizes Runner::begin_step(const StepPlan& plan) {
   const Step step = plan.header();
   const StepLimits& limits = program_.limits;
   if (step.rows == 0 || step.rows > limits.rows || step.outputs > limits.outputs || step.span_count > limits.spans ||
@@ -175,11 +200,12 @@ void Runner::submit(const StepPlan& plan) {
   adapters_.prepare(plan);
   const Sizes sizes = bucket(plan);
   adapters_.send(sizes);
-  device_.run(sizes, [&] {
-    for (std::size_t i = 0; i < addresses_.size(); ++i) launch(i, sizes);
-  });
+  return sizes;
+}
 
-  device_.copy(flight.chosen.get(), chosen_.get(), std::int64_t{sizeof(Chosen)} * step.outputs);
+void Runner::end_step(const StepPlan& plan) {
+  Flight& flight = flights_[submitted_ % kMaxStepsInFlight];
+  device_.copy(flight.chosen.get(), chosen_.get(), std::int64_t{sizeof(Chosen)} * std::ssize(plan.choices));
   flight.outcome = {.chosen = {reinterpret_cast<const Chosen*>(flight.chosen.get()), plan.choices.size()}};
   if (plan.read_results || !plan.result_rows.empty()) read_results(plan, flight);
   flight.done->record();

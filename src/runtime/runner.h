@@ -50,6 +50,11 @@ class Runner {
 
   // The step is within the program's limits, and fewer than kMaxStepsInFlight are waiting for wait().
   void submit(const StepPlan& plan);
+  // The same in two halves, for a program that ends with its sampler. Between them the caller may wait() for the step
+  // before, and queue what only the sampler reads.
+  void submit_body(const StepPlan& plan);
+  void wait_for_body() { flights_[submitted_ % kMaxStepsInFlight].done->wait(); }
+  void submit_sampler(const StepPlan& plan);
   StepOutcome wait();
 
   // Runs the step many times. No step may be in flight.
@@ -85,6 +90,9 @@ class Runner {
   Sizes bucket(const StepPlan& plan) const;
   // Returns false if the node has nothing to do in a step of these sizes.
   bool launch(std::size_t index, Sizes sizes) const;
+  // Sends the step to the device, and returns its bucket.
+  Sizes begin_step(const StepPlan& plan);
+  void end_step(const StepPlan& plan);
   void read_results(const StepPlan& plan, Flight& flight);
 
   Device& device_;
@@ -98,6 +106,7 @@ class Runner {
   std::vector<Addresses> addresses_;
   std::array<Flight, kMaxStepsInFlight> flights_;
   bool shares_prefixes_ = false;  // In the step that was submitted last.
+  Sizes body_sizes_;
   std::int64_t submitted_ = 0;
   std::int64_t finished_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "executor/toy_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <deque>
 #include <utility>
@@ -185,8 +186,17 @@ struct CompareWindow final : Kernel {
   Options options;
 };
 
-struct Idle final : Kernel {
-  void launch(const Call&) const override {}
+struct ApplyMasks final : Kernel {
+  void launch(const Call& call) const override {
+    static_cast<LazyDevice&>(call.device)
+        .enqueue([step = call.step, chosen = call.chosen, newest = call.newest_tokens] {
+          for (int i = 0; i < step->outputs; ++i) {
+            const Choice& choice = step->choices()[i];
+            if (choice.allowed)
+              newest[choice.slot] = chosen[i].token = nearest_allowed(chosen[i].token, *choice.allowed);
+          }
+        });
+  }
 };
 
 struct Giving final : Op {
@@ -205,6 +215,10 @@ Token token_after(std::span<const Token> tokens, std::uint64_t seed) {
   return token_from(hash_of(tokens), seed, tokens.size());
 }
 
+Token nearest_allowed(Token token, std::uint32_t mask) {
+  return (token + std::countr_zero(std::rotr(mask, token))) % kVocabulary;
+}
+
 Model::Model(const Options& options) {
   // The first node does all the work, since one that has logits is not launched in a step without outputs.
   Program program{.states = {{.shape = {.heads = 1, .kv_heads = 1, .head_size = 1}}},
@@ -214,7 +228,7 @@ Model::Model(const Options& options) {
   program.graph.add(Giving({}), {}, "forward");
   program.graph.results = program.graph.add(Giving({{DType::f32, {Symbol::outputs, 1}}}), {}, "logits");
   program.launches.push_back({.kernel = std::make_unique<Forward>(*this, options), .workspace = {Place::arena}});
-  program.launches.push_back({.kernel = std::make_unique<Idle>()});
+  program.launches.push_back({.kernel = std::make_unique<ApplyMasks>()});
   program.results = {{Place::arena}};
   if (options.window > 0) {
     StateSpec& state = program.states.emplace_back(StateSpec(program.states.front()));

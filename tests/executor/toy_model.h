@@ -20,6 +20,8 @@ inline constexpr Token kPoison = 1000;
 // What stands for the one logit and the log-probability of the token after these.
 float score_after(std::span<const Token> tokens);
 Token token_after(std::span<const Token> tokens, std::uint64_t seed);
+// What a mask makes of a token.
+Token nearest_allowed(Token token, std::uint32_t mask);
 
 struct Options {
   StepLimits limits{.rows = 16, .outputs = 8, .spans = 8, .pages = 1024};

@@ -133,7 +133,8 @@ template <class Value, class Settings, class Field>
 CLI::Option* add_field(CLI::App& command, const std::string& name, std::optional<Settings>& settings,
                        Field Settings::* field, const std::string& description) {
   const auto set = [&settings, field](const Value& value) {
-    (settings ? *settings : settings.emplace()).*field = value;
+    if (!settings) settings.emplace();
+    (*settings).*field = value;
   };
   return command.add_option_function<Value>(name, set, description);
 }

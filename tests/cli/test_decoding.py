@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -89,9 +90,8 @@ def test_greedy_text_equals_transformers(bolide, gpt2, theirs, prompt, flags, se
 def test_the_generation_config_gives_the_defaults(bolide, gpt2, theirs, tmp_path):
     settings = {"repetition_penalty": 1.05, "no_repeat_ngram_size": 2, "begin_suppress_tokens": [262, 783]}
     settings |= {"suppress_tokens": [11], "bad_words_ids": [[286, 262]]}
-    for file in gpt2.iterdir():
-        if file.name != "generation_config.json":
-            (tmp_path / file.name).symlink_to(file)
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        shutil.copyfile(gpt2 / name, tmp_path / name)
     (tmp_path / "generation_config.json").write_text(json.dumps(settings))
     assert ours(bolide, tmp_path, PROMPT) == as_printed(theirs(PROMPT, **settings))
 
@@ -100,6 +100,7 @@ def test_stop_tokens_and_malformed_flags(bolide, gpt2):
     assert ours(bolide, gpt2, PROMPT, "--stop-tokens", "262,4141") == " the capital of\n"
     for flag, value in [("--stop-tokens", "1,"), ("--ban-tokens", "a"), ("--logit-bias", "7"), ("--top-p-floor", 0.5)]:
         assert flag in bolide.error("generate", gpt2, "--prompt", "a", flag, value, status=2)
+    assert "factor" in bolide.error("generate", gpt2, "--prompt", "a", "--top-p-decay", 2)
 
 
 def test_a_watermark_is_found_in_the_text_with_its_key(bolide, gpt2):

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "cli/commands.h"
+#include "cli/input.h"
 #include "cli/terminal.h"
 #include "cli/token_flags.h"
 
@@ -182,6 +183,41 @@ std::vector<CLI::Option*> add_sampling_options(CLI::App& command, Sampling& samp
   return flags;
 }
 
+void add_format_options(CLI::App& command, std::optional<OutputFormat>& format) {
+  using Kind = OutputFormat::Kind;
+  const auto of_kind = [&format](Kind kind) -> OutputFormat& {
+    (format ? *format : format.emplace()).kind = kind;
+    return *format;
+  };
+  const auto add_file = [&](const char* name, Kind kind, const char* description) {
+    const auto read = [=](const std::string& path) { of_kind(kind).source = read_text_file(path); };
+    return command.add_option_function<std::string>(name, read, description)->type_name("FILE");
+  };
+  const auto set_regex = [=](const std::string& regex) { of_kind(Kind::regex).source = regex; };
+  const auto set_choices = [=](const std::vector<std::string>& choices) { of_kind(Kind::choice).choices = choices; };
+  const std::vector<CLI::Option*> kinds = {
+      command.add_flag_callback(
+          "--json-object", [=] { of_kind(Kind::json); }, "Answer with a JSON object"),
+      add_file("--json-schema", Kind::json_schema, "Answer with JSON that follows this schema"),
+      command.add_option_function<std::string>("--regex", set_regex, "Answer with a match of this expression"),
+      command
+          .add_option_function<std::vector<std::string>>("--choice", set_choices, "An allowed answer; may be repeated")
+          ->allow_extra_args(false),
+      add_file("--grammar", Kind::ebnf, "Answer by this EBNF grammar"),
+  };
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    kinds[i]->group("Structured output");
+    for (std::size_t j = 0; j < i; ++j) kinds[i]->excludes(kinds[j]);
+  }
+  // Callbacks run in the order of their flags' definitions.
+  const auto set_after = [&format](const std::string& marker) {
+    if (!format) throw CLI::RequiresError("--format-after", "a format, such as --json-schema");
+    format->after = marker;
+  };
+  command.add_option_function<std::string>("--format-after", set_after, "Leave the answer free up to this text")
+      ->group("Structured output");
+}
+
 void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& default_length) {
   Request& settings = talk.settings;
   add_text(command, "--system", talk.system, "A system message");
@@ -197,6 +233,7 @@ void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& d
   add_repeated(command, "--stop-tokens", "ID,ID,...", parse_token_list, settings.stop_sequences,
                "End the answer before these tokens");
   add_sampling_options(command, settings.sampling);
+  add_format_options(command, settings.format);
   add_engine_options(command, talk.engine, Use::talk, false);
 }
 

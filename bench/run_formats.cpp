@@ -22,6 +22,7 @@ Request request_of(const Json& fields) {
   Request request{.max_tokens = fields["max_tokens"].get<int>(),
                   .sampling = {.temperature = fields["temperature"].get<float>(), .seed = fields["seed"].get<int>()},
                   .ignore_eos = fields.value("ignore_eos", false)};
+  request.sampling.frequency_penalty = fields.value("frequency_penalty", 0.0f);
   if (const Json& prompt = fields["prompt"]; prompt.is_string()) {
     request.prompt = Chat{.messages = {{.role = "user", .content = prompt}}};
   } else {

@@ -73,6 +73,7 @@ def validity(arguments: argparse.Namespace) -> None:
         for path in sorted(arguments.schemas.glob("*.json"))
     }
     settings = {"max_tokens": 1024, "temperature": arguments.temperature, "seed": 0}
+    settings["frequency_penalty"] = arguments.frequency_penalty
     prompt = "Write a short example of JSON that follows this schema.\n"
     with engine(arguments.tool, arguments.model) as run:
         answers = run([settings | {"prompt": prompt + text[:400], "schema": text} for text in schemas.values()])
@@ -150,6 +151,7 @@ def main() -> None:
     command.add_argument("model")
     command.add_argument("schemas", type=Path)
     command.add_argument("--temperature", type=float, default=0.7)
+    command.add_argument("--frequency-penalty", type=float, default=0)
     command.set_defaults(run=validity)
     command = commands.add_parser("tokenizer")
     command.add_argument("model", type=Path)

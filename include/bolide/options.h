@@ -50,6 +50,9 @@ struct EngineOptions {
   double step_budget_ms = 75;
   // The most host memory for prefixes that the KV cache evicts. It is allocated, and pinned, as that becomes necessary.
   std::int64_t host_cache_bytes = 0;
+  // The RollingWindow of requests that name none. 0 is none.
+  std::int64_t rolling_window = 0;
+  std::int64_t attention_sinks = 4;
   // LoRA adapters and soft prompts to load at the start.
   std::vector<AdapterSource> adapters;
   // Makes room for adapters even if none is loaded at the start. Setting `adapter_memory` does so too.

@@ -105,7 +105,8 @@ struct OutputFormat {
   std::vector<OutputFormat> parts;  // For `ebnf`: what the grammar may use as the rules part_0, part_1 and so on.
 };
 
-// Endless context: a token attends to the sequence's first `sinks` tokens and to its last `window` ones.
+// Endless context: a token attends to the sequence's first `sinks` tokens and to at most its last `window` ones. The
+// oldest of those go 64 at a time. An unset `max_tokens` is then the model's context.
 struct RollingWindow {
   std::int64_t window = 0;  // 0 turns the engine's own rolling window off.
   std::int64_t sinks = 4;

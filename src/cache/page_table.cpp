@@ -106,6 +106,20 @@ void PageTable::advance(Tokens tokens) {
   }
 }
 
+void PageTable::roll(int dropped, int sink_pages) {
+  std::vector<Page>& pages = groups_.front().pages;
+  const int replaced = dropped + sink_pages, kept = std::exchange(has_rolled_, true) ? 0 : sink_pages;
+  if (sink_pages > 0) {
+    if (kept > 0) sources_.assign(pages.begin(), pages.begin() + kept + 1);
+    if (kept == 0) store_.pool(0).release(sources_.back());
+    sources_.back() = pages[replaced - 1];
+  }
+  for (int page = replaced - (sink_pages > 0); page-- > kept;) store_.pool(0).release(pages[page]);
+  pages.erase(pages.begin(), pages.begin() + dropped);
+  for (int page = 0; page < sink_pages; ++page) pages[page] = store_.allocate(0);
+  size_ -= dropped;
+}
+
 void PageTable::withdraw() {
   for (int page = 0; page < published_; ++page) store_.withdraw(keys_[page + 1]);
 }
@@ -117,6 +131,8 @@ void PageTable::release() {
     pages.clear();
     first = 0;
   }
+  for (const Page page : std::exchange(sources_, {})) store_.pool(0).release(page);
+  has_rolled_ = false;
   size_ = published_ = 0;
   arrival_ = 0;
 }

@@ -33,10 +33,13 @@ class PageTable {
   int groups() const { return static_cast<int>(groups_.size()); }
   std::span<const Page> pages(int group) const { return groups_[group].pages; }
   int size() const { return size_; }
+  // What a table that has rolled holds besides: the sinks' first pages, then the page that their last one replaced.
+  std::span<const Page> sources() const { return sources_; }
+  int entries() const { return size_ + static_cast<int>(sources_.size()); }
   // About how many of its pages other sequences hold too, in a group without a window.
   int shared(int group) const;
   // Whether the first page that it has not offered to others, but will, ends within this many tokens.
-  bool next_page_is_within(int tokens) const { return is_within(published_, tokens); }
+  bool next_page_is_within(int tokens) const { return !has_rolled_ && is_within(published_, tokens); }
   // Whether these tokens start with the prefix that ends with that page of another table.
   bool reaches_next_page_of(Tokens tokens, PageTable& other, Tokens other_tokens);
 
@@ -54,6 +57,9 @@ class PageTable {
   // Offers the pages that these tokens fill to other sequences, and gives up those that no later row reads. The steps
   // that write them have been submitted.
   void advance(Tokens tokens);
+  // Drops that many pages from the front, and puts new ones in place of the `sink_pages` after them, which the store
+  // has available. No later page is offered to others. For a single group without a window.
+  void roll(int dropped, int sink_pages);
   // Takes back all of these pages from the index, because their contents are in doubt.
   void withdraw();
   // The last page goes first, so that it is evicted first: a page is of no use without those before it.
@@ -75,6 +81,8 @@ class PageTable {
   std::vector<PrefixKey> keys_;  // Of the first 0, 1, 2... pages.
   int size_ = 0;
   int published_ = 0;
+  bool has_rolled_ = false;
+  std::vector<Page> sources_;
   std::int64_t arrival_ = 0;  // A batch of the host tier.
 };
 

@@ -93,6 +93,10 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
           ->capture_default_str(),
       add("--capacity-policy", engine.capacity_policy, "fill: preempt if the KV cache runs out; or never-evict")
           ->capture_default_str(),
+      add("--rolling-window", engine.rolling_window, "Attend to at most this many of the latest tokens, without end"),
+      add("--attention-sinks", engine.attention_sinks, "The first tokens, which a rolling window keeps")
+          ->capture_default_str()
+          ->needs("--rolling-window"),
       add("--host-cache", engine.host_cache_bytes, "The most host memory for evicted prefixes, such as 32GB")
           ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
           ->type_name("SIZE"),

@@ -48,6 +48,7 @@ Launch choose_tactic(const Graph& graph, const Node& node, const Target& target)
 
 Program compile(Graph graph, const Target& target, const StepLimits& limits, const CompileOptions& options) {
   remove_dead_nodes(graph);
+  if (options.rolling_windows) attach_sinks(graph);
   fuse(graph, target);
   if (options.twelve_bit_weights) allow_twelve_bits(graph);
   if (limits.adapters) attach_adapters(graph);

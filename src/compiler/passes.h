@@ -10,6 +10,9 @@ namespace bolide {
 // Removes nodes that write no state and whose outputs nothing uses.
 void remove_dead_nodes(Graph& graph);
 
+// Puts a MoveSinks for each state first, if all keys are rotated and no layer has a window.
+void attach_sinks(Graph& graph);
+
 // Merges nodes wherever the target can run the merged node. The graph's results stay as they are.
 void fuse(Graph& graph, const Target& target);
 

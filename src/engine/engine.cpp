@@ -139,7 +139,8 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   // An answer in a chat starts a text of its own, which has no leading space. A format counts that space, so it stays.
   const Chat* chat = std::get_if<Chat>(&request.prompt);
   const bool continues_prompt = !chat || chat->continue_final_message || request.format;
-  EncodedPrompt prompt = encode_prompt(loaded.text, request, model().max_context);
+  EncodedPrompt prompt = encode_prompt(loaded.text, request,
+                                       loaded.validator.rolling.of(request) ? kMaxRollingPrompt : model().max_context);
   const RequestId id = implementation_->next_id++;
   auto adapter = request.adapter.empty() ? nullptr : implementation_->adapters.claim(request.adapter);
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens), std::move(adapter));

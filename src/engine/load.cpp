@@ -10,6 +10,7 @@
 #include "engine/devices.h"
 #include "engine/sizing.h"
 #include "engine/source.h"
+#include "ops/sinks.h"
 #include "weights/quantized/layers.h"
 
 namespace bolide {
@@ -72,6 +73,12 @@ LoadedModel load(const EngineOptions& options) {
     log(LogLevel::warning, "the context is limited to the {} tokens that the KV cache holds; the model allows {}",
         layout.max_context, model.max_context);
   }
+  const RollingRules rolling{.standing = {options.rolling_window, options.attention_sinks},
+                             .can_roll = layout.program.graph.nodes.front().as<MoveSinks>() != nullptr,
+                             .longest_cache = model.length_dependent_from > 0
+                                                  ? std::min(layout.max_context, model.length_dependent_from - 1)
+                                                  : layout.max_context};
+  if (options.rolling_window != 0) rolling.check(rolling.standing);
   auto runner = phases.run("loading the weights",
                            [&] { return std::make_unique<Runner>(*device, std::move(layout.program), layout.pages); });
   TextModel text = reading.get();
@@ -81,6 +88,7 @@ LoadedModel load(const EngineOptions& options) {
                       .length_dependent_from = model.length_dependent_from,
                       .seed_base = random_seed()};
   validator.model.max_context = layout.max_context;
+  validator.rolling = rolling;
   validator.max_prompt_tokens = options.max_prompt_tokens;
   validator.model.has_tokenizer = text.tokenizer().has_value();
   validator.model.has_chat_template = text.has_chat_template();

@@ -121,6 +121,7 @@ PerplexityReport measure_perplexity(const PerplexityOptions& options) {
   check_corpus(options.corpus);
   const EngineOptions& engine = options.engine;
   if (!engine.adapters.empty()) fail(ErrorCode::unsupported, "perplexity is measured without adapters");
+  if (engine.rolling_window != 0) fail(ErrorCode::unsupported, "perplexity is measured without a rolling window");
   Scorer model(engine, options.corpus);
   std::optional<Scorer> reference;
   if (options.against) {

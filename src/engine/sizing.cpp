@@ -203,7 +203,8 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
   const Defaults defaults = defaults_for(device);
   const std::int64_t page_size = target.page_size, context_pages = divide_up(context, page_size);
   const StepLimits limits = limits_for(defaults, options, context_pages);
-  Program program = compile(model.graph, target, limits, {.twelve_bit_weights = options.pack_weights});
+  Program program =
+      compile(model.graph, target, limits, {.twelve_bit_weights = options.pack_weights, .rolling_windows = true});
 
   const auto cache_bytes = [&](std::int64_t pages) {
     return program.cache_bytes(split_cache(program, context, pages));

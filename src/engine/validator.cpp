@@ -24,7 +24,6 @@ void check_supported(const Request& request) {
   refuse(request.n != 1, "n other than 1");
   refuse(request.best_of.value_or(1) != 1, "best_of other than 1");
   refuse(request.beams.width.value_or(1) != 1, "beam search");
-  refuse(request.rolling_window.value_or(RollingWindow{}).window != 0, "a rolling window");
 }
 
 void check_stop_strings(const std::vector<std::string>& stops) {
@@ -100,15 +99,23 @@ Job Validator::make_job(RequestId id, const Request& request, std::vector<Token>
   if (length > max_prompt_tokens.value_or(length)) {
     fail(ErrorCode::context_overflow, "a prompt may have at most {} tokens, but it has {}", *max_prompt_tokens, length);
   }
+  const std::optional<RollingWindow> window = rolling.of(request);
+  if (window && length > kMaxRollingPrompt) {
+    fail(ErrorCode::context_overflow, "a prompt may have at most {} tokens, but it has {}", kMaxRollingPrompt, length);
+  }
+  const int max_tokens =
+      window ? output_budget(request.max_tokens.value_or(model.max_context), length, virtual_tokens, kMaxRollingTokens)
+             : output_budget(request.max_tokens, length, virtual_tokens, model.max_context);
   Job job{.id = id,
           .prompt = std::move(prompt),
-          .max_tokens = output_budget(request.max_tokens, length, virtual_tokens, model.max_context),
+          .max_tokens = max_tokens,
           .choice = choice_for(request.sampling, generation, model.vocabulary),
           .scores_prompt = request.echo && (request.logprobs || request.logits),
           .reports_logits = request.logits};
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   job.choice.seed = request.sampling.seed.value_or(seed_base + id * kGoldenRatio);
   job.choice.alternatives = static_cast<int>(std::min<std::int64_t>(request.logprobs.value_or(-1), model.vocabulary));
+  if (window) job.rolling = {static_cast<int>(window->sinks + window->window), static_cast<int>(window->sinks)};
   job.priority = request.priority;
   job.time_limit = request.time_limit.value_or(job.time_limit);
   if (!request.ignore_eos) job.end_tokens = generation.eos_tokens;

@@ -7,6 +7,7 @@
 
 #include "bolide/inspect.h"
 #include "bolide/request.h"
+#include "engine/rolling.h"
 #include "executor/job.h"
 #include "weights/generation_config.h"
 
@@ -24,6 +25,7 @@ struct Validator {
   std::int64_t length_dependent_from = 0;
   std::uint64_t seed_base = 0;  // For requests that name no seed.
   std::optional<std::int64_t> max_prompt_tokens;
+  RollingRules rolling;
 };
 
 }  // namespace bolide

@@ -24,6 +24,7 @@ void Capacity::learn(const Sequence& ended) {
 }
 
 int Capacity::final_tokens(const Sequence& sequence) const {
+  if (sequence.may_roll()) return sequence.job.rolling.most_cached();
   if (policy_ == CapacityPolicy::never_evict || sequence.job.end_tokens.empty()) return sequence.max_length - 1;
   const int like = recent_outputs_[sequence.job.id % recent_outputs_.size()], generated = sequence.generated();
   const int output = generated + 1 < like ? like : generated + generated / 2 + 2;
@@ -36,8 +37,8 @@ int Capacity::peak_growth(const std::list<Sequence>& running, int group) {
   changes_.assign(1, {});
   for (const Sequence& sequence : running) {
     const int tokens = final_tokens(sequence), pages = store_.pages_for(tokens);
-    const int growth = std::max(pages - sequence.table.size(), 0);
-    if (policy_ == CapacityPolicy::never_evict || !sequence.is_stream()) {
+    const int growth = std::max(pages - sequence.table.entries(), 0);
+    if (policy_ == CapacityPolicy::never_evict || !sequence.is_stream() || sequence.may_roll()) {
       changes_[0].pages += growth;
       continue;
     }

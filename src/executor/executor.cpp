@@ -49,7 +49,9 @@ void Executor::check_open() const {
 
 void Executor::submit(Job job) {
   const std::int64_t capacity = scheduler_.longest_sequence();
-  if (const std::int64_t length = job.virtual_tokens() + std::ssize(job.prompt) + job.max_tokens; length > capacity) {
+  std::int64_t length = job.virtual_tokens() + std::ssize(job.prompt) + job.max_tokens;
+  if (length > job.rolling.length) length = job.rolling.most_cached();
+  if (length > capacity) {
     fail(ErrorCode::context_overflow, "the request needs {} tokens, but the KV cache can give one request only {}",
          length, capacity);
   }

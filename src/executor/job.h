@@ -24,6 +24,18 @@ class Recipient {
   virtual ~Recipient() = default;
 };
 
+// A rolling window (see ops/sinks.h).
+struct Rolling {
+  // The tokens that are dropped at a time. Every back end's page divides it, so all of them attend alike.
+  static constexpr int kHop = 64;
+
+  // With the pages that it holds for its sinks, and takes while it rolls.
+  int most_cached() const { return length + (sinks > 0 ? 2 * (sinks + kHop) : 0); }
+
+  int length = std::numeric_limits<int>::max();  // The most tokens that a row sees, with the sinks.
+  int sinks = 0;
+};
+
 struct Job {
   int virtual_tokens() const { return adapter ? adapter->virtual_tokens() : 0; }
   double deadline() const { return arrival + time_limit; }
@@ -35,6 +47,7 @@ struct Job {
   std::span<const Token> end_tokens;  // They outlive the job.
   bool scores_prompt = false;         // Each prompt token but the first gets a Result too.
   bool reports_logits = false;
+  Rolling rolling;
   int priority = 0;
   double time_limit = std::numeric_limits<double>::infinity();  // In seconds.
   double arrival = 0;                                           // The executor sets it.

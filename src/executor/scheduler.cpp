@@ -137,10 +137,11 @@ bool Scheduler::admit(Position sequence) {
 void Scheduler::vacate(Sequence& sequence) {
   if (sequence.slot == Sequence::kNoSlot) return;
   sequence.table.advance(sequence.cached());
-  table_entries_ -= sequence.table.size();
+  table_entries_ -= sequence.table.entries();
   sequence.table.release();
   sequence.record = {};
-  sequence.computed = 0;
+  sequence.computed = sequence.dropped = 0;
+  sequence.moves_sinks = false;
   by_slot_[sequence.slot].reset();
   free_slots_.push_back(std::exchange(sequence.slot, Sequence::kNoSlot));
 }

@@ -97,6 +97,7 @@ class Scheduler {
   Position last_running();
 
   void make_room_for_rows();
+  void roll(int slot);
   void make_room_for_priority();
   void add_prompts(Draft& draft, std::vector<Position>& begun);
   bool add_chunk(Draft& draft, Sequence& sequence);

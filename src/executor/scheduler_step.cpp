@@ -31,7 +31,7 @@ bool Scheduler::schedule(StepPlan& plan, Claims& claims) {
   for (Position sequence = running_.begin(); sequence != running_.end(); ++sequence) {
     if (!sequence->needs_rows() || sequence->awaits_host() || sequence->awaits_mask()) continue;
     if (sequence->is_stream() && !sequence->table.is_arriving()) {
-      draft.budget.add_stream(sequence->computed);
+      draft.budget.add_stream(sequence->cache_position());
       add_rows(draft, *sequence, 1);
     } else {
       begun.push_back(sequence);
@@ -57,17 +57,33 @@ Scheduler::Position Scheduler::last_running() {
 
 // Gives each running sequence the page for its next row.
 void Scheduler::make_room_for_rows() {
+  const auto is_at_end = [&](const Sequence& sequence) {
+    return sequence.cache_position() == sequence.table.size() * store_.options().page_size;
+  };
   std::vector<int> lacking;
   for (Sequence& sequence : running_) {
     // Before its new rows are added, since no other span of this step may read what they write.
     sequence.table.advance(sequence.cached());
-    const bool is_at_end = sequence.computed == sequence.table.size() * store_.options().page_size;
-    if (is_at_end && sequence.needs_rows()) lacking.push_back(sequence.slot);
+    if ((is_at_end(sequence) && sequence.needs_rows()) || sequence.must_roll()) lacking.push_back(sequence.slot);
   }
   for (const int slot : lacking) {
+    if (by_slot_[slot] && (*by_slot_[slot])->must_roll()) roll(slot);
+    if (by_slot_[slot] && !is_at_end(**by_slot_[slot])) continue;
     while (by_slot_[slot] && spare_pages() == 0) preempt(last_running());
     if (const std::optional<Position> sequence = by_slot_[slot]) grow(**sequence, (*sequence)->table.size() + 1);
   }
+}
+
+void Scheduler::roll(int slot) {
+  const int sink_pages = store_.pages_for((*by_slot_[slot])->job.rolling.sinks);
+  while (by_slot_[slot] && spare_pages() < sink_pages) preempt(last_running());
+  if (!by_slot_[slot]) return;
+  Sequence& sequence = **by_slot_[slot];
+  table_entries_ -= sequence.table.entries();
+  sequence.table.roll(store_.pages_for(Rolling::kHop), sink_pages);
+  table_entries_ += sequence.table.entries();
+  sequence.dropped += Rolling::kHop;
+  sequence.moves_sinks = true;
 }
 
 // Admits waiting sequences in place of running ones of lower priority, but no faster than their prompts can be served.
@@ -132,7 +148,7 @@ bool Scheduler::awaits_prefix(const Draft& draft, Sequence& sequence) {
 
 // Returns false if the step's budget is spent.
 bool Scheduler::add_chunk(Draft& draft, Sequence& sequence) {
-  const int position = sequence.computed, room = draft.budget.room(position);
+  const int position = sequence.cache_position(), room = draft.budget.room(position);
   if (room == 0) return false;
   const int rows = std::min({room, sequence.next_rows(limits_.outputs - static_cast<int>(draft.plan.choices.size())),
                              (sequence.table.size() + spare_pages()) * store_.options().page_size - position});

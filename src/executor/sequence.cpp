@@ -30,7 +30,9 @@ bool Sequence::shares_next_page_of(Sequence& other) {
 }
 
 int Sequence::next_rows(int output_room) const {
-  return computed == length() ? 1 : std::min({length(), max_length - 1, first_chosen() + output_room}) - computed;
+  if (computed == length()) return 1;
+  return std::min(std::min({length(), max_length - 1, first_chosen() + output_room}) - computed,
+                  job.rolling.length - cache_position());
 }
 
 void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
@@ -39,7 +41,13 @@ void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
 
   const auto rows = is_ahead ? std::span(&kNewestToken, 1) : std::span<const Token>(&tokens[computed], count);
   const int first_row =
-      plan.add({.position = computed, .slot = slot, .prompt_length = prompt_length}, rows, table.pages(0));
+      plan.add({.position = cache_position(), .slot = slot, .prompt_length = prompt_length, .dropped = dropped}, rows,
+               table.pages(0));
+  if (std::exchange(moves_sinks, false)) {
+    plan.spans.back().moved_sinks = job.rolling.sinks;
+    plan.spans.back().first_source = static_cast<std::int32_t>(plan.pages.size());
+    plan.pages.insert(plan.pages.end(), table.sources().begin(), table.sources().end());
+  }
   if (job.adapter) plan.adapters.push_back({static_cast<int>(plan.spans.size()) - 1, job.adapter->adapter()});
   for (int group = 1; group < table.groups(); ++group) {
     std::vector<Page>& pages = plan.later_pages[group - 1];

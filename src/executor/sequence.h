@@ -43,13 +43,21 @@ struct Sequence {
   // Whether it is past its prompt, and past all that it had to compute again.
   bool is_stream() const { return computed >= std::max(prompt_length, length() - 1); }
   // The tokens whose rows give no result that is still owed.
-  std::span<const Token> skippable() const { return std::span(tokens).first(reported - 1); }
+  std::span<const Token> skippable() const {
+    return std::span(tokens).first(std::min(reported, job.rolling.length) - 1);
+  }
   // The tokens that the host knows and that submitted steps put into the cache.
   std::span<const Token> cached() const { return std::span(tokens).first(std::min(computed, length())); }
 
+  int cache_position() const { return computed - dropped; }
+  bool may_roll() const { return max_length - 1 > job.rolling.length; }
+  bool must_roll() const { return needs_rows() && cache_position() == job.rolling.length; }
+
   Hit find_prefix() { return may_borrow ? table.find(skippable()) : Hit{}; }
   // Whether its known rows complete the first page that it has not offered to others.
-  bool fills_a_page() const { return table.next_page_is_within(std::min(length(), max_length - 1)); }
+  bool fills_a_page() const {
+    return table.next_page_is_within(std::min({length(), max_length - 1, job.rolling.length}));
+  }
   // Whether it could borrow that page of another sequence.
   bool shares_next_page_of(Sequence& other);
 
@@ -71,6 +79,8 @@ struct Sequence {
   int max_length;
   int reported;  // The position of the next Result's token.
   int computed = 0;
+  int dropped = 0;           // By its rolling window.
+  bool moves_sinks = false;  // With its next rows.
   int slot = kNoSlot;
   int cached_tokens = 0;
   std::int64_t first_step = 0;  // Since it was last admitted.

@@ -29,7 +29,11 @@ struct Span {
   std::int32_t first_page = 0;
   std::int32_t slot = 0;
   std::int32_t prompt_length = 0;  // For rotary scaling that depends on length.
-  SharedPrefix shared;             // Set by the Runner.
+  // For a rolling window (see sinks.h). `position` counts only the tokens that are cached.
+  std::int32_t dropped = 0;
+  std::int32_t moved_sinks = 0;   // If not 0, the pages that hold this many sinks are made anew before the rows run...
+  std::int32_t first_source = 0;  // ...from these of the step's pages: the sinks' own, then the last one's former page.
+  SharedPrefix shared;            // Set by the Runner.
 };
 
 struct Step {

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "ops/rows.h"
+#include "ops/sinks.h"
 #include "runtime/shared_prefixes.h"
 
 namespace bolide {
@@ -132,6 +133,7 @@ Sizes Runner::bucket(const StepPlan& plan) const {
       device_.bucket({step.rows, step.outputs, single_rows, step.span_count - single_rows, adapters_.groups()},
                      program_.limits.sizes());
   sizes.conditions = adapters_.conditions();
+  if (std::ranges::any_of(plan.spans, &Span::moved_sinks)) sizes.conditions |= MoveSinks::kCondition;
   sizes.shares_prefixes = shares_prefixes_;
   return sizes;
 }

@@ -54,7 +54,7 @@ bool mark_shared_prefixes(Step& step, int page_size) {
   std::vector<Sharer> candidates;
   std::int64_t tokens = 0;
   for (Span& span : std::span(const_cast<Span*>(step.spans()), step.span_count)) {
-    if (span.rows > 1 || span.position < kShortestSharedTokens) continue;
+    if (span.rows > 1 || span.dropped > 0 || span.position < kShortestSharedTokens) continue;
     candidates.push_back(
         {&span, {step.pages() + span.first_page, static_cast<std::size_t>(span.position / page_size)}});
     tokens += span.position;

@@ -59,6 +59,8 @@ EngineOptions parse_options(const Config& json) {
           .kv_cache_dtype = json.text("kv_cache_dtype").value_or("auto"),
           .pack_weights = json.flag("pack_weights").value_or(true),
           .random_weights = json.flag("random_weights").value_or(false),
+          .rolling_window = json.integer("rolling_window").value_or(0),
+          .attention_sinks = json.integer("attention_sinks").value_or(0),
           .adapters = std::move(adapters),
           .max_context = json.integer("max_context"),
           .kv_cache_tokens = json.integer("kv_cache_tokens"),

@@ -36,7 +36,7 @@ std::unique_ptr<Kernel> make_rotations(const Graph& graph, const Node& node) {
       float* out = call.output<float>() + std::int64_t{row} * 2 * pairs;
       for (int pair = 0; pair < pairs; ++pair) {
         const float angle =
-            rotary_angle(scaling, call.input<float>(0)[pair], pair, pairs, position, span.prompt_length);
+            rotary_angle(scaling, call.input<float>(0)[pair], pair, pairs, position, span.prompt_length, span.dropped);
         out[pair] = scaling.amplitude * std::cos(angle);
         out[pairs + pair] = scaling.amplitude * std::sin(angle);
       }

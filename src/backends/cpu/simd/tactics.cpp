@@ -38,6 +38,7 @@ const Target& target() {
       {"prescale", in_float32<make_prescale>},
       {"permute_columns", in_float32<make_permute_columns>},
       {"panel_append_kv", in_float32<make_append_kv>},
+      {"panel_move_sinks", make_move_sinks},
       {"tiled_attend", in_float32<make_attend>},
   };
   static constexpr Target kTarget{.name = "cpu",

@@ -18,6 +18,7 @@ std::unique_ptr<Kernel> make_quantize(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_prescale(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_permute_columns(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_append_kv(const Graph& graph, const Node& node);
+std::unique_ptr<Kernel> make_move_sinks(const Graph& graph, const Node& node);
 std::unique_ptr<Kernel> make_attend(const Graph& graph, const Node& node);
 
 // Fewer elements than this are not worth another thread's attention.

@@ -33,7 +33,7 @@ __global__ void rotations(const RotationsProblem problem) {
   const Span& span = problem.step->span_of(row);
   float sine, cosine;
   sincosf(rotary_angle(problem.scaling, problem.frequencies[pair], pair, problem.pairs,
-                       span.position + row - span.first_row, span.prompt_length),
+                       span.position + row - span.first_row, span.prompt_length, span.dropped),
           &sine, &cosine);
   float* out = problem.out + std::int64_t{row} * 2 * problem.pairs + pair;
   out[0] = cosine * problem.scaling.amplitude;

@@ -12,6 +12,7 @@ const Target& target() {
       {"tensor_core_attention", make_tensor_core_attention},
       {"plain_attention", make_plain_attention},
       {"append_kv", make_append_kv},
+      {"move_sinks", make_move_sinks},
       {"expand", make_expand},
       {"rotations", make_rotations},
       {"embed", make_embed},

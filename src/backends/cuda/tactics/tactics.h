@@ -21,6 +21,7 @@ KernelPtr make_plan_attention(const Graph& graph, const Node& node);
 KernelPtr make_tensor_core_attention(const Graph& graph, const Node& node);
 KernelPtr make_plain_attention(const Graph& graph, const Node& node);
 KernelPtr make_append_kv(const Graph& graph, const Node& node);
+KernelPtr make_move_sinks(const Graph& graph, const Node& node);
 KernelPtr make_expand(const Graph& graph, const Node& node);
 KernelPtr make_rotations(const Graph& graph, const Node& node);
 KernelPtr make_embed(const Graph& graph, const Node& node);

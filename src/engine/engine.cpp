@@ -18,6 +18,7 @@
 #include "engine/step_mix.h"
 #include "engine/stream.h"
 #include "executor/executor.h"
+#include "text/reply/constraint.h"
 
 namespace bolide {
 namespace {
@@ -141,6 +142,7 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   const bool continues_prompt = !chat || chat->continue_final_message || request.format;
   EncodedPrompt prompt = encode_prompt(loaded.text, request,
                                        loaded.validator.rolling.of(request) ? kMaxRollingPrompt : model().max_context);
+  if (prompt.reply) reply::constrain(*prompt.reply, request.format);
   const RequestId id = implementation_->next_id++;
   auto adapter = request.adapter.empty() ? nullptr : implementation_->adapters.claim(request.adapter);
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens), std::move(adapter));

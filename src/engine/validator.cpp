@@ -20,7 +20,6 @@ void check_supported(const Request& request) {
   const auto refuse = [](bool is_set, std::string_view name) {
     if (is_set) fail(ErrorCode::unsupported, "{} is not supported", name);
   };
-  refuse(request.reply && request.reply->tool_choice == ToolChoice::required, "a required tool call");
   refuse(request.n != 1, "n other than 1");
   refuse(request.best_of.value_or(1) != 1, "best_of other than 1");
   refuse(request.beams.width.value_or(1) != 1, "beam search");

@@ -27,7 +27,9 @@ TEST(EngineReply, PlainAnswersAreContent) {
   EXPECT_TRUE(raw.events.empty());
   EXPECT_FALSE(parsed.text.empty());
   EXPECT_EQ(text_of(parsed, ReplyEvent::Kind::content), parsed.text);
-  if (is_bit_exact()) EXPECT_EQ(parsed.text, raw.text);
+  if (is_bit_exact()) {
+    EXPECT_EQ(parsed.text, raw.text);
+  }
 }
 
 TEST(EngineReply, ReasoningThatThePromptOpensIsNotContent) {
@@ -41,6 +43,26 @@ TEST(EngineReply, ReasoningThatThePromptOpensIsNotContent) {
   EXPECT_NE(text_of(output, ReplyEvent::Kind::reasoning).find(' '), std::string::npos);
   EXPECT_EQ(output.finish, FinishReason::length);
   EXPECT_GT(output.usage.reasoning_tokens, 30);
+}
+
+TEST(EngineReply, ARequiredCallIsMadeAndEndsTheReply) {
+  const TinyModel model;
+  Engine engine(model.options());
+  Request request = chat_request(true);
+  std::get<Chat>(request.prompt).tools_json =
+      R"([{"name": "wait"}, {"name": "f", "parameters": {"properties": {"a": {"const": 7}}, "required": ["a"],)"
+      R"("additionalProperties": false}}])";
+  request.reply = {.tool_choice = ToolChoice::required, .tool_name = "f"};
+  request.max_tokens.reset();
+  request.ignore_eos = false;
+  const Output output = engine.generate(request);
+  std::string arguments = text_of(output, ReplyEvent::Kind::arguments);
+  std::erase_if(arguments, [](char byte) { return byte <= ' '; });
+  EXPECT_EQ(text_of(output, ReplyEvent::Kind::call), "f");
+  EXPECT_EQ(arguments, R"({"a":7})");
+  EXPECT_EQ(output.text, "");
+  EXPECT_EQ(output.finish, FinishReason::end_of_sequence);
+  EXPECT_TRUE(comes_to_rest(engine));
 }
 
 TEST(EngineReply, NeedsAChat) {

@@ -27,6 +27,7 @@ bolide_find(simdjson libsimdjson-dev)
 bolide_find(spdlog libspdlog-dev)
 bolide_find_with_pkg_config(edit libedit libedit-dev)
 bolide_find_with_pkg_config(pcre2 libpcre2-8 libpcre2-dev)
+bolide_find_with_pkg_config(prometheus prometheus-cpp-core prometheus-cpp-dev)
 bolide_find_with_pkg_config(utf8proc libutf8proc libutf8proc-dev)
 bolide_find_with_pkg_config(xxhash libxxhash libxxhash-dev)
 

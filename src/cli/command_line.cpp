@@ -8,6 +8,8 @@
 
 #include "cli/commands.h"
 #include "cli/input.h"
+#include "cli/launcher.h"
+#include "cli/serve.h"
 #include "cli/terminal.h"
 #include "cli/token_flags.h"
 
@@ -87,6 +89,8 @@ std::vector<CLI::Option*> add_engine_options(CLI::App& command, EngineOptions& e
           "--no-pack-weights", [&engine] { engine.pack_weights = false; }, "Never pack bfloat16 weights into 12 bits"),
       add("--max-context", engine.max_context, "Prompt and output tokens of one request")->check(at_least(1)),
       add("--kv-cache-tokens", engine.kv_cache_tokens, "Tokens that the KV cache holds")->check(at_least(1)),
+      add("--memory-fraction", engine.memory_fraction, "The most of the device's memory to take")
+          ->check(between(0.001, 1)),
       add("--max-step-tokens", engine.max_step_tokens, "Tokens computed in one step")->check(at_least(1)),
       add("--max-sequences", engine.max_sequences, "Requests that run at once; the rest wait")->check(at_least(1)),
       add("--step-budget-ms", engine.step_budget_ms, "Cut prompts so that a step takes about this long at most")
@@ -260,23 +264,91 @@ void add_chat(CLI::App& app, int& status) {
   command.callback([options, &status] { status = run_chat(*options); });
 }
 
+// They are hidden, since the launcher's users know them and others do not need them.
+void add_launcher_flags(CLI::App& command) {
+  using enum LauncherFlag::Form;
+  for (const LauncherFlag& flag : launcher_flags()) {
+    if (flag.name == flag.ours || flag.form == variable_only) continue;
+    const std::string names = fmt::format("{},{}", flag.name, flag.letter);
+    (flag.form == toggle || flag.form == toggle_only ? command.add_flag(names) : command.add_option(names))->group("");
+  }
+  command.footer("The flags and environment variables of TGI's launcher are accepted too.");
+}
+
+// Returns the notices.
+std::vector<std::string> apply_launcher_flags(CLI::App& command) {
+  Launch launch = read_launcher([&](std::string_view name) -> std::optional<std::string> {
+    const CLI::Option* flag = command.get_option_no_throw(std::string(name));
+    return flag && flag->count() > 0 ? std::optional(flag->results().back()) : std::nullopt;
+  });
+  for (const LauncherSetting& setting : launch.settings) {
+    CLI::Option* flag = command.get_option(setting.flag);
+    flag->clear();
+    try {
+      flag->add_result(setting.values)->run_callback();
+    } catch (const CLI::ParseError& error) {
+      throw CLI::ValidationError(setting.source, error.what());
+    }
+  }
+  return std::move(launch.notices);
+}
+
 void add_serve(CLI::App& app, int& status) {
-  CLI::App& command = *app.add_subcommand("serve", "Serve OpenAI's API over HTTP");
+  CLI::App& command = *app.add_subcommand("serve", "Serve OpenAI's, Anthropic's and TGI's APIs over HTTP");
   const auto options = std::make_shared<ServeOptions>();
   server::HttpOptions& http = options->http;
+  server::DeploymentOptions& deployment = options->deployment;
+  server::RequestLimits& limits = deployment.limits;
   const auto add = [&](const char* name, auto& value, const char* description) {
     return command.add_option(name, value, description)->capture_default_str();
   };
+  const auto add_list = [&](const char* name, std::vector<std::string>& values, const std::string& description) {
+    return command.add_option(name, values, description + "; may be repeated")->allow_extra_args(false);
+  };
+  const auto add_limit = [&](const char* name, auto& value, const char* description, double least) {
+    return add(name, value, description)->check(at_least(least))->group("Limits");
+  };
+  const auto add_time = [&](const char* name, double& seconds, const char* description) {
+    return add(name, seconds, description)->check(between(0, 86400))->group("Limits");
+  };
   add("--host", http.host, "The address to listen on");
-  add("--port", http.port, "0 picks a free port");
+  add("-p,--port", http.port, "0 picks a free port");
   add("--served-model-name", options->name, "The name that clients see; by default MODEL");
-  add("--max-body-bytes", http.max_body_bytes, "The largest request")->check(at_least(1));
-  add("--max-unread-bytes", options->limits.max_unread_bytes, "The most output held for one request")
-      ->check(at_least(1));
-  add("--client-timeout", http.client_timeout_seconds, "Seconds that a client may take to send, or go without reading")
-      ->check(between(0.001, 86400));
+  add_list("--model", options->other_models, "Another model to serve, as MODEL or NAME=MODEL");
+  add_list("--api-key", deployment.api_keys, "A key that callers need, with a prefix cache of its own");
+  add_list("--admin-key", deployment.admin_keys, "A key that may load and unload adapters");
+  add_list("--cors-allow-origin", http.allowed_origins, "Let pages of this origin call")->delimiter(',');
+  command.add_flag("--json-logs", options->json_logs, "Log a JSON object a line");
+  add("--otlp-endpoint", options->tracer.endpoint, "Send traces here: over HTTP if it ends in /v1/traces, else gRPC");
+  add("--otlp-service-name", options->tracer.service_name, "The name in traces");
+  add("--watermark-gamma", limits.watermark_gamma, "A watermark's green share")->check(between(0.001, 0.999));
+  add("--watermark-delta", limits.watermark_delta, "What a watermark adds to green logits")->check(between(0, 1000));
+  command.add_option_function<std::string>(
+      "--huggingface-hub-cache", [](const std::string& folder) { setenv("HF_HUB_CACHE", folder.c_str(), 1); },
+      "As HF_HUB_CACHE");
+
+  add_limit("--max-concurrent-requests", limits.max_concurrent_requests, "Open for each model; more get 429", 1);
+  add_limit("--max-input-tokens", limits.max_input_tokens, "The longest prompt", 1);
+  add_limit("--max-best-of", limits.max_best_of, "The largest best_of", 1);
+  add_limit("--max-stop-sequences", limits.max_stop_sequences, "Stop strings in one request", 0);
+  add_limit("--max-top-n-tokens", limits.max_top_n_tokens, "Alternatives for each token", 0);
+  add_limit("--max-client-batch-size", limits.max_client_batch_size, "Prompts in one request", 1);
+  add_limit("--max-body-bytes", http.max_body_bytes, "The largest request", 1);
+  add_limit("--max-unread-bytes", limits.max_unread_bytes, "The most output held for one request", 1);
+  command.add_flag("--disable-grammar-support", limits.refuses_grammars, "Refuse structured output")->group("Limits");
+  add_time("--client-timeout", http.client_timeout_seconds,
+           "Seconds that a client may take to send, or go without reading")
+      ->check(at_least(0.001));
+  add_time("--keep-alive", http.keep_alive_seconds, "Seconds that a stream may be silent")->check(at_least(0.2));
+  add_time("--drain-timeout", http.drain_timeout_seconds, "Seconds that open requests get after SIGTERM");
+  add_time("--stall-timeout", deployment.stall_timeout_seconds, "Seconds without a step before /live fails")
+      ->check(at_least(0.2));
   add_engine_options(command, options->engine, Use::host, false);
-  command.callback([options, &status] { status = run_serve(*options); });
+  add_launcher_flags(command);
+  command.callback([options, &command, &status] {
+    options->notices = apply_launcher_flags(command);
+    status = run_serve(*options);
+  });
 }
 
 void add_inspect(CLI::App& app, int& status) {

@@ -12,8 +12,6 @@
 #include "bolide/quantize.h"
 #include "bolide/request.h"
 #include "cli/bench/replay.h"
-#include "server/http/server.h"
-#include "server/served_model.h"
 
 namespace bolide::cli {
 
@@ -30,13 +28,6 @@ struct GenerateOptions {
   TalkOptions talk;
   std::optional<std::string> prompt;  // Standard input if unset.
   bool raw = false;
-};
-
-struct ServeOptions {
-  EngineOptions engine;
-  server::HttpOptions http;
-  server::RequestLimits limits;
-  std::string name;  // The model as it was given if empty.
 };
 
 struct InspectOptions {
@@ -76,7 +67,6 @@ struct DetectCommand {
 
 int run_generate(const GenerateOptions& options);
 int run_chat(const TalkOptions& options);
-int run_serve(const ServeOptions& options);
 int run_inspect(const InspectOptions& options);
 int run_bench(const BenchOptions& options);
 int run_detect(const DetectCommand& command);

@@ -12,14 +12,14 @@
 
 namespace bolide::server {
 
-class Catalog;
+struct Deployment;
 
 // Valid until the route returns; the responder may be kept.
 struct Exchange {
   const HttpRequest& request;
   const std::shared_ptr<Responder>& responder;
   std::string_view parameter;  // What a route's final {placeholder} stood for.
-  Catalog& catalog;
+  Deployment& deployment;
   const std::shared_ptr<Visit>& visit;
 
   // The model or adapter of that name. No name, or a client's placeholder, gives the first model, and so does any name

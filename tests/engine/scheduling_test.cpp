@@ -84,8 +84,9 @@ TEST(Scheduling, GivesLayersWithAWindowLessOfTheCache) {
   const TinyModel tiny(R"("architectures": ["Qwen2ForCausalLM"], "model_type": "qwen2", "use_sliding_window": true,
     "sliding_window": 128, "layer_types": ["sliding_attention", "full_attention"], "max_position_embeddings": 131072)");
   const EngineOptions options{.kv_cache_tokens = 1 << 20};
+  const DeviceInfo device{.kind = "cpu", .total_bytes = std::int64_t{1} << 40, .free_bytes = std::int64_t{1} << 40};
   const Layout layout = plan_layout(build_for(Checkpoint::random(tiny.options().model), cpu::target(), options),
-                                    cpu::target(), {.kind = "cpu", .free_bytes = std::int64_t{1} << 40}, options);
+                                    cpu::target(), device, options);
   EXPECT_EQ(layout.pages.others * 4, layout.pages.widest);
   EXPECT_EQ(layout.memory.kv_cache_bytes * 8, layout.program.cache_bytes({layout.pages.widest}) * 5);
 }

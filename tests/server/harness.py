@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import os
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -69,10 +71,12 @@ def events_of(body):
 
 
 class Server:
-    """A running server. Leaving the `with` block stops it, and checks that it stopped cleanly."""
+    """A running server. Leaving the `with` block stops it, and checks that it ended with `status`."""
 
-    def __init__(self, program, *arguments, **options):
-        self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+    def __init__(self, program, *arguments, status=0, variables=None, **options):
+        self.status = status
+        options["env"] = options.get("env", os.environ) | (variables or {})
+        self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         command = [program, "serve", *map(str, arguments), "--port", "0"]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self.log, text=True, **options)
         line = self.process.stdout.readline()
@@ -84,9 +88,9 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        self.process.send_signal(signal.SIGINT)
         try:
-            assert self.process.wait(30) == 0, self.logged()
+            assert self.process.wait(30) == self.status, self.logged()
         finally:
             self.process.kill()
             self.process.stdout.close()
@@ -124,6 +128,15 @@ class Server:
 
     def health(self):
         return json.loads(self.request("GET", "/health").body)
+
+    def metrics(self):
+        """Each sample's value by its name and the values of its labels."""
+        from prometheus_client.parser import text_string_to_metric_families
+
+        # The parser would add _total to the names of TGI's counters.
+        text = self.request("GET", "/metrics").body.decode().replace(" counter\n", " untyped\n")
+        samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
 
     def wait_for(self, **counts):
         wait_until(lambda: counts.items() <= self.health().items())

@@ -2,10 +2,12 @@
 //
 // MODEL is the time of a step in microseconds. Tokens are bytes, and a request repeats its prompt, or its last message,
 // a byte a step. Some prompts are cues: see `submit`, `advance` and `take_apart`. A request's
-// no_repeat_ngram_size is the number of bytes in each of its steps.
+// no_repeat_ngram_size is the number of bytes in each of its steps. "<stall>" gets no token before SIGUSR1.
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <csignal>
+#include <fstream>
 #include <future>
 #include <list>
 #include <mutex>
@@ -20,6 +22,11 @@
 #include "core/output.h"
 
 namespace bolide {
+namespace {
+
+std::atomic<bool> stall_is_over = false;
+
+}  // namespace
 
 class Engine::Implementation {
  public:
@@ -47,6 +54,7 @@ class Engine::Implementation {
         stats.running = std::ssize(running);
       }
       running.remove_if([&](Sequence& sequence) {
+        if (sequence.text == "<stall>" && !stall_is_over && !ending.contains(sequence.id)) return false;
         Output output = ending.contains(sequence.id) ? Output{.finish = FinishReason::cancelled} : take_step(sequence);
         const bool finished = output.finish.has_value();
         sequence.on_output(std::move(output));
@@ -89,10 +97,12 @@ class Engine::Implementation {
 
   Output advance(Sequence& sequence) {
     const std::string& text = sequence.text;
-    if (sequence.produced == 3 && (text == "<not finite>" || text == "<device fault>")) {
-      failed = text == "<device fault>";
-      return {.finish = FinishReason::error, .error = Error(failed ? ErrorCode::device : ErrorCode::numeric, text)};
+    failed = failed || (sequence.produced == 3 && text == "<device fault>");
+    if (failed) return {.finish = FinishReason::error, .error = Error(ErrorCode::device, "<device fault>")};
+    if (sequence.produced == 3 && text == "<not finite>") {
+      return {.finish = FinishReason::error, .error = Error(ErrorCode::numeric, text)};
     }
+    ++output_tokens;
     const auto byte = static_cast<unsigned char>(text[sequence.produced++ % text.size()]);
     Output output{.tokens = {{.id = byte}},
                   .usage = {.prompt_tokens = std::ssize(text), .output_tokens = sequence.produced}};
@@ -117,11 +127,15 @@ class Engine::Implementation {
   RequestId last_id = 0;
   EngineStats stats;
   std::atomic<bool> failed = false;
+  std::atomic<std::int64_t> output_tokens = 0;
   std::jthread thread;
 };
 
 Engine::Engine(const EngineOptions& options)
     : implementation_(std::make_unique<Implementation>(std::chrono::microseconds(std::stoi(options.model)))) {
+  std::signal(SIGUSR1, [](int) { stall_is_over = true; });
+  // Loading lasts until this named pipe is closed.
+  if (options.revision.starts_with('/')) std::ifstream(options.revision).get();
   if (options.revision != "download") return;
   for (int received = 0; received <= 5'000'000; received += 10'000)
     options.on_download({"weights", received, 5'000'000});
@@ -186,8 +200,20 @@ EngineStats Engine::stats() const {
   const std::lock_guard lock(implementation_->mutex);
   return {.waiting = std::ssize(implementation_->queued),
           .running = implementation_->stats.running,
-          .failed = implementation_->failed};
+          .failed = implementation_->failed,
+          .progress = implementation_->output_tokens,
+          .output_tokens = implementation_->output_tokens};
 }
+
+std::vector<StepStats> Engine::recent_steps() const { return {}; }
+
+AdapterInfo Engine::load_adapter(const std::string&, const std::string&) {
+  fail(ErrorCode::unsupported, "a script has no adapters");
+}
+
+void Engine::unload_adapter(const std::string&) { fail(ErrorCode::not_found, "a script has no adapters"); }
+
+std::vector<AdapterInfo> Engine::adapters() const { return {}; }
 
 StepProfile Engine::profile_step(const StepMix&, const Sampling&) {
   return {.seconds = 0.004,

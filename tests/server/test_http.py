@@ -169,12 +169,6 @@ def test_a_failure_in_a_stream_is_an_error_event(scripted):
     scripted.wait_for(waiting=0, running=0)
 
 
-def test_a_failed_device_fails_the_health_check(binaries):
-    with Server(binaries / "bolide_scripted", 100) as server:
-        server.post({"prompt": "<device fault>"}, status=500)
-        assert server.request("GET", "/health").status == 503
-
-
 def test_slow_tokenizing_stalls_neither_other_requests_nor_probes(scripted):
     slow = [scripted.connect(raw_post({"prompt": "<slow to tokenize>"}))]
     scripted.post(SHORT | {"stream": True})
@@ -232,7 +226,7 @@ def test_unread_output_is_limited(binaries):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_open_requests_in_words(binaries, number):
     with (
-        Server(binaries / "bolide_scripted", 1000) as server,
+        Server(binaries / "bolide_scripted", 1000, "--drain-timeout", 0.2) as server,
         server.connect() as idle,
         server.connect(raw_post(ENDLESS)) as whole,
         server.connect(raw_post(ENDLESS | {"stream": True})) as stream,

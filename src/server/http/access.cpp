@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
+#include <algorithm>
+
 namespace bolide::server {
 namespace {
 
@@ -15,7 +17,7 @@ bool names_loopback(std::string_view host, std::string_view loopback_name) {
 
 }  // namespace
 
-std::optional<std::string> access_problem(const HttpRequest& request, std::string_view loopback_name) {
+std::optional<std::string> Access::problem(const HttpRequest& request) const {
   const std::string host(request.header("host"));
   // A page can point its own name at 127.0.0.1, and is then of the same origin as this server.
   if (!loopback_name.empty() && !host.empty() && !names_loopback(host, loopback_name)) {
@@ -23,10 +25,28 @@ std::optional<std::string> access_problem(const HttpRequest& request, std::strin
   }
   // Browsers send some cross-origin requests without asking first, so leaving out CORS headers is not enough.
   const std::string_view origin = request.header("origin");
-  if (!origin.empty() && origin != "http://" + host && origin != "https://" + host) {
-    return "cross-origin requests are not allowed: the Origin header must match the Host header";
+  if (!origin.empty() && origin != "http://" + host && origin != "https://" + host && !is_listed(origin)) {
+    return "cross-origin requests are not allowed: the Origin header must match the Host header or --cors-allow-origin";
   }
   return std::nullopt;
+}
+
+Headers Access::cross_origin_headers(const HttpRequest& request) const {
+  const std::string_view origin = request.header("origin");
+  if (!is_listed(origin)) return {};
+  return {{"Access-Control-Allow-Origin", std::string(origin)}, {"Access-Control-Expose-Headers", "*"}, {"Vary", "Origin"}};
+}
+
+std::optional<HttpResponse> Access::preflight(const HttpRequest& request) const {
+  if (request.method != "OPTIONS" || !is_listed(request.header("origin"))) return std::nullopt;
+  return HttpResponse{.headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+                                  {"Access-Control-Allow-Headers", "*, Authorization"},
+                                  {"Access-Control-Max-Age", "600"}}};
+}
+
+bool Access::is_listed(std::string_view origin) const {
+  return !origin.empty() &&
+         std::ranges::any_of(allowed_origins, [&](const std::string& one) { return one == origin || one == "*"; });
 }
 
 }  // namespace bolide::server

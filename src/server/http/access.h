@@ -4,13 +4,26 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/http/message.h"
 
 namespace bolide::server {
 
-// Why the request may not be served, if it may not. `loopback_name` is the name that the server was told to listen on
-// if that is a loopback address, and empty otherwise.
-std::optional<std::string> access_problem(const HttpRequest& request, std::string_view loopback_name);
+struct Access {
+  // The name that the server was told to listen on if that is a loopback address, and empty otherwise.
+  std::string loopback_name;
+  std::vector<std::string> allowed_origins;  // "*" allows every one.
+
+  // Why the request may not be served, if it may not.
+  std::optional<std::string> problem(const HttpRequest& request) const;
+  // What lets a page of an allowed origin read the reply. Empty for any other request.
+  Headers cross_origin_headers(const HttpRequest& request) const;
+  // The answer, if the request is a browser's question whether an allowed origin may send another.
+  std::optional<HttpResponse> preflight(const HttpRequest& request) const;
+
+ private:
+  bool is_listed(std::string_view origin) const;
+};
 
 }  // namespace bolide::server

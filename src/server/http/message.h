@@ -1,6 +1,7 @@
 // HTTP requests and responses as the routes see them, free of any networking library.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,8 @@ struct HttpRequest {
   Headers headers;     // Names are in lower case.
   std::string body;
   std::string id;  // Also in the reply's X-Request-Id, the log and the trace.
+  std::chrono::steady_clock::time_point received;  // When it began to arrive.
+  bool late = false;  // The server was already draining by then.
 
   // Empty if the header is absent.
   std::string_view header(std::string_view name) const {

@@ -12,6 +12,7 @@ std::string_view reason_phrase(int status) {
   switch (status) {
     case 200: return "OK";
     case 400: return "Bad Request";
+    case 401: return "Unauthorized";
     case 403: return "Forbidden";
     case 404: return "Not Found";
     case 405: return "Method Not Allowed";
@@ -38,7 +39,9 @@ std::string Responder::head_of(const HttpResponse& response, std::string_view le
   std::string head =
       fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}{}", response.status, reason_phrase(response.status),
                   response.content_type, length_header, framing_.keep_alive ? "" : "Connection: close\r\n");
-  for (const auto& [name, value] : response.headers) head += fmt::format("{}: {}\r\n", name, value);
+  for (const Headers* headers : {&framing_.headers, &response.headers}) {
+    for (const auto& [name, value] : *headers) head += fmt::format("{}: {}\r\n", name, value);
+  }
   return head += "\r\n";
 }
 
@@ -53,6 +56,7 @@ void Responder::send(const HttpResponse& response) {
   if (!framing_.head_only) wire += response.body;
   std::unique_lock lock(mutex_);
   framed_ = std::move(wire);
+  status_ = response.status;
   ended_ = true;
   notify(std::move(lock));
 }
@@ -61,6 +65,7 @@ void Responder::open(const HttpResponse& start) {
   std::unique_lock lock(mutex_);
   framed_ = head_of(start, framing_.chunked ? "Transfer-Encoding: chunked\r\n" : "");
   unframed_ = start.body;
+  status_ = start.status;
   streaming_ = true;
   notify(std::move(lock));
 }
@@ -69,6 +74,7 @@ std::size_t Responder::write(std::string_view data) {
   std::unique_lock lock(mutex_);
   const std::size_t waiting = unframed_.size();
   unframed_ += data;
+  silent_ = silent_ && data.empty();
   notify(std::move(lock));
   return waiting;
 }
@@ -95,6 +101,17 @@ void Responder::on_cancel(std::function<void()> callback) {
   callback();
 }
 
+void Responder::on_end(std::function<void(int)> callback) {
+  std::unique_lock lock(mutex_);
+  if (!over_) {
+    on_end_ = std::move(callback);
+    return;
+  }
+  const int status = status_;
+  lock.unlock();
+  callback(status);
+}
+
 bool Responder::take(std::string& wire) {
   const std::lock_guard lock(mutex_);
   woken_ = false;
@@ -116,6 +133,22 @@ void Responder::cancel() {
   const std::function<void()> callback = std::exchange(on_cancel_, nullptr);
   lock.unlock();
   if (callback) callback();
+}
+
+void Responder::end(bool delivered) {
+  std::unique_lock lock(mutex_);
+  over_ = true;
+  const int status = status_ = delivered ? status_ : kClientLeft;
+  const std::function<void(int)> callback = std::exchange(on_end_, nullptr);
+  lock.unlock();
+  if (callback) callback(status);
+}
+
+void Responder::break_silence() {
+  std::unique_lock lock(mutex_);
+  if (!streaming_ || ended_ || !std::exchange(silent_, true)) return;
+  unframed_ += keep_alive_;
+  notify(std::move(lock));
 }
 
 }  // namespace bolide::server

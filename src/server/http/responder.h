@@ -11,16 +11,20 @@
 
 namespace bolide::server {
 
+// The status, in logs and metrics, of a reply whose client left before its end.
+inline constexpr int kClientLeft = 499;
+
 class Responder {
  public:
   struct Framing {
     bool keep_alive = false;
     bool chunked = false;  // Otherwise a stream ends with its connection, as in HTTP/1.0.
     bool head_only = false;
+    Headers headers;  // Added to those of the reply.
   };
 
   // `wake` asks the connection to call `take` soon.
-  Responder(Framing framing, std::function<void()> wake) : framing_(framing), wake_(std::move(wake)) {}
+  Responder(Framing framing, std::function<void()> wake) : framing_(std::move(framing)), wake_(std::move(wake)) {}
 
   // A reply is either one `send`, or `open`, any number of `write`s, and `close`.
   void send(const HttpResponse& response);
@@ -34,10 +38,15 @@ class Responder {
 
   // Calls `callback` once if the client hangs up or the server stops, at once if that has already happened.
   void on_cancel(std::function<void()> callback);
+  // Calls `callback` once with the status when the reply has left or cannot, at once if that has already happened.
+  void on_end(std::function<void(int)> callback);
 
   // For the connection. Replaces `wire` with the bytes to send next; returns whether they are the last.
   bool take(std::string& wire);
   void cancel();
+  void end(bool delivered);
+  // Sends the keep-alive text if nothing was written since the last call.
+  void break_silence();
 
  private:
   std::string head_of(const HttpResponse& response, std::string_view length_header) const;
@@ -53,6 +62,10 @@ class Responder {
   bool ended_ = false;
   bool woken_ = false;
   bool cancelled_ = false;
+  bool silent_ = false;
+  bool over_ = false;
+  int status_ = kClientLeft;
+  std::function<void(int)> on_end_;
   std::function<void()> on_cancel_;
 };
 

@@ -3,6 +3,7 @@
 // Boost 1.81's awaitable.hpp needs <utility> without including it.
 #include <utility>
 
+#include <algorithm>
 #include <atomic>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
@@ -18,11 +19,13 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <chrono>
+#include <thread>
 #include <unordered_set>
 
 #include "core/error.h"
 #include "core/log.h"
 #include "server/http/access.h"
+#include "server/http/identifiers.h"
 
 namespace bolide::server {
 namespace {
@@ -34,6 +37,7 @@ using asio::use_awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
 using Parser = http::request_parser<http::string_body>;
+using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 constexpr std::size_t kMaxHeadBytes = 32 << 10;
@@ -44,6 +48,9 @@ constexpr std::size_t kMostFullBodies = 64;
 // Longer than the 90 s for which proxies keep idle connections, so that they never reuse one that we are closing.
 constexpr Seconds kIdleTimeout(120);
 constexpr Seconds kClosingTimeout(2);
+constexpr std::chrono::milliseconds kWatchPeriod(100);
+
+Clock::time_point after(Seconds delay) { return Clock::now() + std::chrono::duration_cast<Clock::duration>(delay); }
 
 // One request's part in the bytes of all bodies.
 class BodyShare {
@@ -60,18 +67,16 @@ class BodyShare {
   std::size_t bytes_ = 0;
 };
 
-HttpRequest release_request(Parser& parser) {
-  auto& message = parser.get();
+void copy_head(const Parser& parser, HttpRequest& request) {
+  const auto& message = parser.get();
   const std::string_view target = message.target();
-  HttpRequest request{.method = message.method() == http::verb::head ? "GET" : std::string(message.method_string()),
-                      .path = std::string(target.substr(0, target.find('?'))),
-                      .body = std::move(message.body())};
+  request.method = message.method() == http::verb::head ? "GET" : std::string(message.method_string());
+  request.path = target.substr(0, target.find('?'));
   for (const auto& field : message) {
     for (char& letter : request.headers.emplace_back(field.name_string(), field.value()).first) {
       if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
     }
   }
-  return request;
 }
 
 }  // namespace
@@ -81,11 +86,14 @@ class Connection;
 // What the connections of one server share.
 struct Site {
   HttpOptions options;
-  std::string loopback_name;
+  Access access{.allowed_origins = options.allowed_origins};
   HttpService* service = nullptr;
   std::unordered_set<Connection*> connections;
   std::atomic<std::size_t> body_bytes = 0;
+  bool loading = true;
+  bool draining = false;
   asio::io_context context{1};
+  asio::steady_timer loaded{context, Clock::time_point::max()};  // Cancelled as a signal.
   asio::thread_pool workers{kWorkers};
 };
 
@@ -118,6 +126,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     responder_->cancel();
   }
 
+  bool holds_up_drain() const { return in_time_ && socket_.is_open(); }
+
+  void break_silence() {
+    if (responder_) responder_->break_silence();
+  }
+
  private:
   // Reads one request and sends its reply. Returns whether another may follow.
   awaitable<bool> exchange() {
@@ -128,20 +142,31 @@ class Connection : public std::enable_shared_from_this<Connection> {
     close_after(Seconds(site_.options.client_timeout_seconds));
     Parser parser;
     BodyShare share(site_.body_bytes);
-    const error_code error = co_await read_request(parser, share);
+    HttpRequest request{.received = Clock::now(), .late = site_.draining};
+    in_time_ = !request.late;
+    const error_code error = co_await read_request(parser, request, share);
     input_.shrink_to_fit();
     keep_open();
+    while (site_.loading && !site_.service->answers_while_loading(request)) {
+      error_code woken;
+      co_await site_.loaded.async_wait(asio::redirect_error(use_awaitable, woken));
+    }
 
+    request.id = request_id(request.header("x-request-id"));
     const bool modern = parser.get().version() >= 11;
-    const Responder::Framing framing{.keep_alive = !error && modern && parser.keep_alive(),
-                                     .chunked = modern,
-                                     .head_only = parser.get().method() == http::verb::head};
-    responder_ = std::make_shared<Responder>(framing, waker());
+    const bool keep_alive = !error && parser.is_done() && modern && parser.keep_alive() && !site_.draining;
+    Responder::Framing framing{.keep_alive = keep_alive,
+                               .chunked = modern,
+                               .head_only = parser.get().method() == http::verb::head,
+                               .headers = site_.access.cross_origin_headers(request)};
+    framing.headers.emplace_back("X-Request-Id", request.id);
+    responder_ = std::make_shared<Responder>(std::move(framing), waker());
     ended_ = false;
     if (error) {
-      responder_->send(refusal_of(error));
+      auto [status, message] = refusal_of(error);
+      site_.service->refuse(request, responder_, status, std::move(message));
     } else {
-      dispatch(release_request(parser), std::move(share));
+      dispatch(std::move(request), std::move(share));
     }
 
     flush();
@@ -150,20 +175,25 @@ class Connection : public std::enable_shared_from_this<Connection> {
       error_code woken;
       co_await replied_.async_wait(asio::redirect_error(use_awaitable, woken));
     }
-    co_return framing.keep_alive && !stopping_ && socket_.is_open();
+    in_time_ = false;
+    co_return keep_alive && !stopping_ && socket_.is_open();
   }
 
   awaitable<void> read(std::size_t most) {
     input_.commit(co_await socket_.async_read_some(input_.prepare(most), use_awaitable));
   }
 
-  awaitable<error_code> read_request(Parser& parser, BodyShare& share) {
+  awaitable<error_code> read_request(Parser& parser, HttpRequest& request, BodyShare& share) {
     parser.header_limit(kMaxHeadBytes);
     parser.body_limit(site_.options.max_body_bytes);
     while (!parser.is_done()) {
       const bool in_body = parser.is_header_done();
       error_code error = http::error::need_more;
       if (input_.size() != 0) input_.consume(parser.put(input_.data(), error));
+      if (!in_body && parser.is_header_done()) {
+        copy_head(parser, request);
+        if (!error && !site_.service->wants_body(request)) co_return error_code();
+      }
       // Only what has arrived counts, so that merely announcing large bodies keeps nobody out.
       if (const std::size_t arrived = parser.get().body().size();
           arrived != 0 && share.resize(arrived) / kMostFullBodies > site_.options.max_body_bytes) {
@@ -184,28 +214,30 @@ class Connection : public std::enable_shared_from_this<Connection> {
         }
       }
     }
+    request.body = std::move(parser.get().body());
     co_return error_code();
   }
 
-  HttpResponse refusal_of(const error_code& error) const {
-    const HttpService& service = *site_.service;
+  std::pair<int, std::string> refusal_of(const error_code& error) const {
     if (error == http::error::header_limit) {
-      return service.refuse(431, fmt::format("the headers exceed the limit of {} bytes", kMaxHeadBytes));
+      return {431, fmt::format("the headers exceed the limit of {} bytes", kMaxHeadBytes)};
     }
     if (error == http::error::body_limit) {
-      return service.refuse(413, fmt::format("the body exceeds the limit of {} bytes", site_.options.max_body_bytes));
+      return {413, fmt::format("the body exceeds the limit of {} bytes", site_.options.max_body_bytes)};
     }
     if (error == http::error::buffer_overflow) {
-      return service.refuse(429, fmt::format("the bodies of all waiting requests exceed the limit of {} bytes",
-                                             kMostFullBodies * site_.options.max_body_bytes));
+      return {429, fmt::format("the bodies of all waiting requests exceed the limit of {} bytes",
+                               kMostFullBodies * site_.options.max_body_bytes)};
     }
-    return service.refuse(400, "the request is not valid HTTP: " + error.message());
+    return {400, "the request is not valid HTTP: " + error.message()};
   }
 
   void dispatch(HttpRequest request, BodyShare share) {
     HttpService& service = *site_.service;
-    if (auto problem = access_problem(request, site_.loopback_name)) {
-      responder_->send(service.refuse(403, std::move(*problem)));
+    if (auto problem = site_.access.problem(request)) {
+      service.refuse(request, responder_, 403, std::move(*problem));
+    } else if (const auto permission = site_.access.preflight(request)) {
+      responder_->send(*permission);
     } else if (request.body.empty()) {
       // Probes are answered even when every worker is busy.
       service.handle(request, responder_);
@@ -234,7 +266,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       } else if (ended_) {
         std::string().swap(output_);
         sent_ = 0;
-        responder_.reset();
+        std::exchange(responder_, nullptr)->end(true);
         replied_.cancel();
       } else {
         ended_ = responder_->take(output_);
@@ -280,15 +312,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void close_after(Seconds delay) {
     if (stopping_) return;
-    deadline_.expires_after(std::chrono::duration_cast<asio::steady_timer::duration>(delay));
+    deadline_.expires_at(after(delay));
     deadline_.async_wait([self = shared_from_this()](const error_code& error) {
       // A wait that had already completed when the deadline moved is not cancelled.
-      if (!error && self->deadline_.expiry() <= asio::steady_timer::clock_type::now()) self->close();
+      if (!error && self->deadline_.expiry() <= Clock::now()) self->close();
     });
   }
 
   void keep_open() {
-    if (!stopping_) deadline_.expires_at(asio::steady_timer::time_point::max());
+    if (!stopping_) deadline_.expires_at(Clock::time_point::max());
   }
 
   void close() {
@@ -296,18 +328,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
     socket_.close(ignored);
     deadline_.cancel();
     replied_.cancel();
-    if (const auto responder = std::exchange(responder_, nullptr)) responder->cancel();
+    if (const auto responder = std::exchange(responder_, nullptr)) {
+      responder->cancel();
+      responder->end(false);
+    }
   }
 
   Site& site_;
   tcp::socket socket_;
   asio::steady_timer deadline_{site_.context};
-  asio::steady_timer replied_{site_.context, asio::steady_timer::time_point::max()};  // Cancelled as a signal.
+  asio::steady_timer replied_{site_.context, Clock::time_point::max()};  // Cancelled as a signal.
   boost::beast::flat_buffer input_;
   std::shared_ptr<Responder> responder_;  // Set while a reply is owed.
   std::string output_;
   std::size_t sent_ = 0;
-  bool ended_ = false;  // `output_` is the end of the reply.
+  bool ended_ = false;    // `output_` is the end of the reply.
+  bool in_time_ = false;  // A request is arriving or being answered that began before the server drained.
   bool blocked_ = false;
   bool watching_ = false;
   bool stopping_ = false;
@@ -319,7 +355,7 @@ class HttpServer::Listener {
     try {
       const tcp::endpoint endpoint = resolve();
       acceptor_ = tcp::acceptor(site_.context, endpoint);
-      if (endpoint.address().is_loopback()) site_.loopback_name = options.host;
+      if (endpoint.address().is_loopback()) site_.access.loopback_name = options.host;
     } catch (const boost::system::system_error& error) {
       fail(ErrorCode::io, "cannot listen on {} port {}: {}", options.host, options.port, error.code().message());
     }
@@ -331,22 +367,65 @@ class HttpServer::Listener {
     return fmt::format("http://{}:{}", endpoint.address().is_v6() ? "[" + address + "]" : address, endpoint.port());
   }
 
-  void run(HttpService& service, const std::function<void()>& on_ready) {
+  bool is_on_loopback() const { return !site_.access.loopback_name.empty(); }
+
+  void run(HttpService& service, const std::function<void()>& load, const std::function<void()>& on_ready) {
     site_.service = &service;
+    asio::co_spawn(site_.context, accept(), asio::detached);
+    serve_during(load);
+
     asio::signal_set signals(site_.context, SIGINT, SIGTERM);
-    signals.async_wait([&](const error_code&, int) {
+    signals.async_wait([&](const error_code& error, int number) {
       signals.clear();  // A second signal ends the process at once.
-      acceptor_.close();
-      for (Connection* connection : site_.connections) connection->stop();
+      if (!error) drain(Seconds(number == SIGTERM ? site_.options.drain_timeout_seconds : 0));
     });
     on_ready();
-    asio::co_spawn(site_.context, accept(), asio::detached);
+    asio::co_spawn(site_.context, watch(signals), asio::detached);
     site_.context.run();
     site_.workers.stop();
     site_.workers.join();
   }
 
  private:
+  void serve_during(const std::function<void()>& load) {
+    {
+      const std::jthread early([&](const std::stop_token& token) {
+        const std::stop_callback stop(token, [&] { site_.context.stop(); });
+        site_.context.run();
+      });
+      load();
+    }
+    site_.context.restart();
+    site_.loading = false;
+    site_.loaded.cancel();
+  }
+
+  // The port stays open meanwhile, so that probes and late clients are told why they are not served.
+  void drain(Seconds timeout) {
+    if (!std::exchange(site_.draining, true) && timeout > Seconds(0)) {
+      log(LogLevel::info, "stopping once the open requests have finished, or in {} s", timeout.count());
+    }
+    stop_at_ = std::min(stop_at_, after(timeout));
+  }
+
+  awaitable<void> watch(asio::signal_set& signals) {
+    const Seconds keep_alive_period(site_.options.keep_alive_seconds / 2);
+    Clock::time_point next_keep_alive = after(keep_alive_period);
+    asio::steady_timer pause(site_.context);
+    while (!site_.draining ||
+           (Clock::now() < stop_at_ && std::ranges::any_of(site_.connections, &Connection::holds_up_drain))) {
+      pause.expires_after(kWatchPeriod);
+      co_await pause.async_wait(use_awaitable);
+      if (!site_.service->watch()) drain(kClosingTimeout);
+      if (Clock::now() < next_keep_alive) continue;
+      next_keep_alive = after(keep_alive_period);
+      for (Connection* connection : site_.connections) connection->break_silence();
+    }
+    signals.cancel();
+    acceptor_.close();
+    for (Connection* connection : site_.connections) connection->stop();
+  }
+
   // Most clients try a name such as localhost over IPv4, and some only that.
   tcp::endpoint resolve() {
     const auto found =
@@ -383,6 +462,7 @@ class HttpServer::Listener {
 
   Site site_;
   tcp::acceptor acceptor_{site_.context};
+  Clock::time_point stop_at_ = Clock::time_point::max();
 };
 
 HttpServer::HttpServer(const HttpOptions& options) : listener_(std::make_unique<Listener>(options)) {}
@@ -391,6 +471,10 @@ HttpServer::~HttpServer() = default;
 
 std::string HttpServer::url() const { return listener_->url(); }
 
-void HttpServer::run(HttpService& service, const std::function<void()>& on_ready) { listener_->run(service, on_ready); }
+bool HttpServer::is_on_loopback() const { return listener_->is_on_loopback(); }
+
+void HttpServer::run(HttpService& service, const std::function<void()>& load, const std::function<void()>& on_ready) {
+  listener_->run(service, load, on_ready);
+}
 
 }  // namespace bolide::server

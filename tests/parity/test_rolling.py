@@ -34,7 +34,7 @@ def streaming_logits(model, tokens, window, sinks):
 def errors_of(bolide, folder, window, sinks, **options):
     """For each row, as a share of the logits' spread."""
     requests = random_requests(VOCABULARY, [sinks + window - 3, 700])
-    results = bolide.run(folder, requests, rolling_window=window, attention_sinks=sinks, **options)
+    results = bolide.run(folder, requests, rolling_window=window, attention_sinks=sinks or None, **options)
     model = load_model(folder, "float32", "cpu")
     exact = np.concatenate([streaming_logits(model, r.request.prompt + r.tokens[:-1], window, sinks) for r in results])
     return np.abs(np.concatenate([result.logits for result in results]) - exact).max(axis=1) / exact.std()

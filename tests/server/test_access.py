@@ -15,7 +15,14 @@ def bearer(key):
 
 @pytest.fixture(scope="module")
 def guarded(binaries):
-    flags = ["--api-key", "first", "--api-key", "Second\n", "--cors-allow-origin", "https://a.example,https://b.example"]
+    flags = [
+        "--api-key",
+        "first",
+        "--api-key",
+        "Second\n",
+        "--cors-allow-origin",
+        "https://a.example,https://b.example",
+    ]
     with Server(binaries / "bolide_scripted", 100, *flags) as server:
         yield server
 

@@ -43,6 +43,12 @@ def logprob(server, name):
     return reply["choices"][0]["logprobs"]["token_logprobs"][0]
 
 
+def test_adapter_id_chooses_as_model_does(server):
+    by_id = server.post(REQUEST | {"adapter_id": "second"})
+    assert (by_id["model"], by_id["choices"]) == ("second", server.post(REQUEST | {"model": "second"})["choices"])
+    assert server.post(REQUEST | {"adapter_id": "third"}, status=404)["error"]["param"] == "adapter_id"
+
+
 def test_load_replace_and_unload(server, adapters):
     base, first, second = (logprob(server, name) for name in ("base", "first", "second"))
     assert len({base, first, second}) == 3

@@ -4,10 +4,13 @@ Skipped unless tests/requirements-evaluation.txt is installed.
 """
 
 import json
+import os
 
 import pytest
 
+os.environ["HF_DATASETS_OFFLINE"] = "1"  # Or it reports each load of local data to a counter on the web.
 lm_eval = pytest.importorskip("lm_eval")
+TaskManager = pytest.importorskip("lm_eval.tasks").TaskManager
 
 CAPITALS = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Peru": "Lima", "Côte d'Ivoire": "Yamoussoukro"}
 TASKS = {
@@ -46,11 +49,11 @@ def evaluate(tmp_path_factory):
         "doc_to_target": "{{city}}",
     }
 
-    def run(model, **arguments):
+    def run(back_end, **arguments):
         tasks = [common | {"task": name} | task for name, task in TASKS.items()]
-        manager = lm_eval.tasks.TaskManager(include_defaults=False)
+        manager = TaskManager(include_defaults=False)
         arguments["max_length"] = 1024
-        result = lm_eval.simple_evaluate(model, arguments, tasks=tasks, task_manager=manager, bootstrap_iters=0)
+        result = lm_eval.simple_evaluate(back_end, arguments, tasks=tasks, task_manager=manager, bootstrap_iters=0)
         scores = {
             (name, metric): value
             for name in TASKS

@@ -1,12 +1,14 @@
 """The server's own OpenAPI document: true to the routes and the fields, and a source of requests that break nothing."""
 
 import json
+import random
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from server.answers import conversations
 
 SOURCES = Path(__file__).resolve().parents[2] / "src/server"
 REQUESTS = {
@@ -57,6 +59,39 @@ def test_it_lists_every_control(document):
     read = re.findall(r'"(\w+)"', " ".join(re.findall(r"\bfields(?:\[[^]]*|\.any_of\([^)]*)", source)))
     text = json.dumps(document["components"]["schemas"])
     assert len(read) > 40 and [name for name in read if f'"{name}": ' not in text] == []
+
+
+ODD = [None, True, 0, 1, 2, -1, 0.5, 2**31, 2**63 - 1, -(2**63), 1e-320, 1e39, "", "a", "{}", "\0", [], [1], [[]], {}]
+
+
+def damaged(value, chooser):
+    """With one part, at any depth, replaced by an odd value."""
+    if not isinstance(value, dict | list) or not value or chooser.random() < 0.1:
+        return chooser.choice(ODD)
+    copy = value.copy()
+    key = chooser.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    copy[key] = damaged(value[key], chooser)
+    return copy
+
+
+def test_requests_that_are_nearly_right_break_nothing(tiny_chat, document):
+    """Those that schemathesis makes are mostly refused early."""
+    chooser, statuses = random.Random(1), []
+    controls = sorted(properties(document, {"$ref": "/Controls"}) - {"time_limit", "allotted_time_ms"})
+    for _ in range(80):
+        for path, request in [*conversations().items(), ("/generate_stream", None), ("/tokenize", None)]:
+            control = {chooser.choice(controls): chooser.choice(ODD), "time_limit": 0.02}
+            body = request or {"inputs": "é a", "parameters": {"max_new_tokens": 2, "details": True}}
+            if chooser.random() < 0.5:
+                body = damaged(body | ({"time_limit": 0.02} if request else {}), chooser)
+            elif request:
+                body = body | control | {"stream": chooser.random() < 0.5}
+            else:
+                body = body | {"parameters": body["parameters"] | control}
+            statuses.append(tiny_chat.request("POST", path, body).status)
+            assert statuses[-1] in (200, 400, 404, 422), (path, body)
+    assert statuses.count(200) > 40 and "a request failed" not in tiny_chat.logged()
+    tiny_chat.wait_for(waiting=0, running=0, kv_tokens_in_use=0)
 
 
 def test_schemathesis_finds_no_server_error(tiny_text, tmp_path):

@@ -3,7 +3,19 @@
 import json
 
 import pytest
-from server.answers import AGENT_ANSWER, ARGUMENTS, CALL, CALLED, CONTENT, CUTS, END, REASONING, SCHEMA, WEATHER, user
+from server.answers import (
+    AGENT_ANSWER,
+    ARGUMENTS,
+    CALL,
+    CALLED,
+    CONTENT,
+    CUTS,
+    END,
+    REASONING,
+    WEATHER,
+    conversations,
+    user,
+)
 
 CHAT = "/v1/chat/completions"
 TOOL = {"type": "function", "function": WEATHER}
@@ -44,54 +56,9 @@ def seen_by_template(server, path, request):
 
 
 def test_every_protocol_gives_the_template_the_same_conversation(tiny_chat):
-    arguments = {"city": "Rome"}
-    call = {"id": "call12345", "type": "function", "function": {"name": "weather", "arguments": json.dumps(arguments)}}
-    chat = {
-        "messages": [
-            {"role": "system", "content": "One\nTwo"},
-            *user("Weather?"),
-            {"role": "assistant", "content": "Wait.", "reasoning": "Hm.", "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": "call12345", "content": "Sun"},
-            *user("And?"),
-        ],
-        "tools": [TOOL],
-        "reasoning_effort": "low",
-    }
-    responses = {
-        "instructions": "One",
-        "input": [
-            {"role": "developer", "content": [{"type": "input_text", "text": "Two"}]},
-            *user("Weather?"),
-            {"type": "reasoning", "id": "r", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]},
-            {"role": "assistant", "content": [{"type": "output_text", "text": "Wait.", "annotations": []}]},
-            {"type": "function_call", "call_id": "call12345", "status": "completed"} | call["function"],
-            {"type": "function_call_output", "call_id": "call12345", "output": "Sun"},
-            *user("And?"),
-        ],
-        "tools": [{"type": "function", "strict": False} | WEATHER],
-        "reasoning": {"effort": "low"},
-    }
-    answer = [
-        {"type": "thinking", "thinking": "Hm.", "signature": ""},
-        {"type": "text", "text": "Wait."},
-        {"type": "tool_use", "id": "call12345", "name": "weather", "input": arguments},
-    ]
-    result = {"type": "tool_result", "tool_use_id": "call12345", "content": [{"type": "text", "text": "Sun"}]}
-    messages = {
-        "system": [{"type": "text", "text": text} for text in ("One", "Two")],
-        "messages": [
-            *user("Weather?"),
-            {"role": "assistant", "content": answer},
-            *user([result, {"type": "text", "text": "And?"}]),
-        ],
-        "tools": [{"name": "weather", "description": WEATHER["description"], "input_schema": SCHEMA}],
-        "thinking": {"type": "adaptive"},
-        "output_config": {"effort": "low"},
-    }
-    seen = seen_by_template(tiny_chat, CHAT, chat)
-    assert seen_by_template(tiny_chat, "/v1/responses", responses) == seen
-    assert seen_by_template(tiny_chat, "/v1/messages/count_tokens", messages) == seen
-    assert seen["messages"][2]["tool_calls"][0]["function"]["arguments"] == arguments
+    seen, *others = (seen_by_template(tiny_chat, path, request) for path, request in conversations().items())
+    assert others == [seen, seen]
+    assert seen["messages"][2]["tool_calls"][0]["function"]["arguments"] == {"city": "Rome"}
     assert seen["messages"][2]["reasoning_content"] == "Hm." and seen["messages"][3]["tool_call_id"] == "call12345"
     assert (seen["tools"], seen["thinks"], seen["effort"]) == ([TOOL], True, "low")
 

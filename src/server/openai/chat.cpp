@@ -73,9 +73,13 @@ class ChatReply final : public Reply {
 
   bool has_called(std::size_t choice) const override { return calls_[choice] > 0; }
 
-  void append_logprobs(std::string& json, std::size_t, const Output& output) override {
+  void append_logprobs(std::string& json, std::size_t choice, const Output& output) override {
     std::span tokens = output.tokens;
-    if (output.finish == FinishReason::end_of_sequence && !tokens.empty()) tokens = tokens.first(tokens.size() - 1);
+    // An answer that may hold only one call ends with it, and has no end-of-sequence token to leave out.
+    if (output.finish == FinishReason::end_of_sequence && !tokens.empty() &&
+        (!has_called(choice) || engine_.is_special(tokens.back().id))) {
+      tokens = tokens.first(tokens.size() - 1);
+    }
     json += R"({"content":[)";
     append_each(json, tokens, [&](const ScoredToken& token) {
       open_token(json, token.id, token.logprob.value());

@@ -46,7 +46,9 @@ PEOPLE = {"type": "array", "items": PERSON, "minItems": 20}
 
 @contextmanager
 def engine(tool: Path, *arguments: str) -> Iterator[Callable[[list[Fields]], list[Fields]]]:
-    with subprocess.Popen([tool, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [tool.resolve(), *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
 
         def run(requests: list[Fields]) -> list[Fields]:
             assert process.stdin and process.stdout

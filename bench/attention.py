@@ -35,6 +35,7 @@ MIXES = [
     "prompt=64x128",
     "prompt=8x1024",
     "prompt=1x8192",
+    "prompt=1x512,prefix=65536",
     "prompt=1x2048,prefix=100000",
     "decode=1x1023",
     "decode=64x2047",
@@ -43,6 +44,7 @@ MIXES = [
     "decode=700x1500",
     "decode=190x5250",
     "decode=190x5250,prompt=1x5000",
+    "decode=300x2100,prompt=3x2048",
     "decode=256x255,prefix=4096",
 ]
 
@@ -99,7 +101,7 @@ def main() -> None:
     parser.add_argument("mixes", nargs="*", default=MIXES)
     parser.add_argument("--no-cudnn", action="store_true")
     parser.add_argument("--deterministic", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(CONFIG))

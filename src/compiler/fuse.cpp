@@ -230,18 +230,24 @@ void prescale_into_linear(Rewriter& rewriter, const Node& node) {
 }
 
 // Only a fixed scale is known before the whole row is.
-void quantize_into_linear(Rewriter& rewriter, const Node& node) {
+void quantize_into_source(Rewriter& rewriter, const Node& node) {
   const Quantize* op = node.as<Quantize>();
-  const Node* linear =
-      op && op->rounding.scale != 0 && !op->norm ? rewriter.private_source<Linear>(node.input(Quantize::x)) : nullptr;
-  if (!linear || !linear->as<Linear>()->gated) return;
-  const Node fused = with_op<Linear>(*linear, [&](Linear& changed) { changed.rounding = op->rounding; });
-  rewriter.replace({{&node, {with_outputs(fused, node.outputs)}}});
+  if (!op || op->rounding.scale == 0 || op->norm) return;
+  const auto fuse_into = [&]<class Kind>(const Node& source) {
+    const Node fused = with_op<Kind>(source, [&](Kind& changed) { changed.rounding = op->rounding; });
+    rewriter.replace({{&node, {with_outputs(fused, node.outputs)}}});
+  };
+  const ValueId x = node.input(Quantize::x);
+  if (const Node* linear = rewriter.private_source<Linear>(x); linear && linear->as<Linear>()->gated) {
+    fuse_into.operator()<Linear>(*linear);
+  } else if (const Node* attend = rewriter.private_source<Attend>(x)) {
+    fuse_into.operator()<Attend>(*attend);
+  }
 }
 
 }  // namespace
 
-void fuse_fixed_rounding(Graph& graph, const Target& target) { Rewriter::apply(graph, target, quantize_into_linear); }
+void fuse_fixed_rounding(Graph& graph, const Target& target) { Rewriter::apply(graph, target, quantize_into_source); }
 
 void fuse(Graph& graph, const Target& target) {
   for (const Rewriter::Rule rule : {rotation_into_append, head_norms_into_append, merge_query_key_value,

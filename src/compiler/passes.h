@@ -22,7 +22,7 @@ void allow_twelve_bits(Graph& graph);
 // Gives each Linear that stands for a checkpoint's modules a LowRank addend, and lets embeddings replace tokens.
 void attach_adapters(Graph& graph);
 
-// Lets a gated product write the codes that the next one reads, if nothing else needs its values.
+// Lets a gated product or attention write the codes that the next product reads, if nothing else needs its values.
 void fuse_fixed_rounding(Graph& graph, const Target& target);
 
 // The first of the target's tactics that can run the node; its kernel is null if there is none.

@@ -23,6 +23,7 @@ std::vector<Type> AppendKv::infer(const InputTypes& inputs) const {
 std::vector<Type> Attend::infer(const InputTypes& inputs) const {
   inputs.expect(query, {inputs[query].dtype, {Symbol::rows, state.shape.query_width()}});
   inputs.expect(plan, {DType::opaque, {}});
+  if (rounding) return Quantize(*rounding).infer(InputTypes({&inputs[query]}));
   return {inputs[query]};
 }
 

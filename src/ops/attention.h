@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ir/graph.h"
+#include "ops/quantize.h"
 
 namespace bolide {
 
@@ -72,11 +73,12 @@ struct Attend final : Op {
   enum Input { query, plan };
 
   Attend(StateSpec spec, float score_scale) : state(spec), scale(score_scale) {}
-  std::string name() const override { return "attend"; }
+  std::string name() const override { return rounding ? "attend+quantize" : "attend"; }
   std::vector<Type> infer(const InputTypes& inputs) const override;
 
   StateSpec state;
   float scale;
+  std::optional<Rounding> rounding;  // The compiler may fuse in a Quantize at a fixed scale, which gives the outputs.
 };
 
 // The states that a graph uses, by index.

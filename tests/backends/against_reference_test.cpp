@@ -60,7 +60,7 @@ Slack slack_for(const Case& test, const std::vector<Chunk>& step, DType dtype) {
   const Slack slack = slack_for(test.flips, dtype);
   const bool is_wide = test.deterministic || !test.scenario.forks.empty() ||
                        std::ranges::any_of(step, [](const Chunk& chunk) { return chunk.rows > 1; });
-  return test.fp8_products && is_wide ? Slack{slack.worst + 0.15, slack.typical + 0.02} : slack;
+  return test.fp8_products && is_wide ? Slack{slack.worst + 0.3, slack.typical + 0.02} : slack;
 }
 
 void check(const Case& test, DType dtype, Device& device, DType activations, const Oracle& oracle) {

@@ -161,6 +161,22 @@ std::vector<Case> attention_cases(Processor processor) {
     add("long", long_context(2100), {.shape = {4, 1, 128, 0}, .rotate = true, .coding = coding});
   }
 
+  // Attention writes the codes for the product after it, from each of its kernels.
+  for (const AttentionOptions& options :
+       {AttentionOptions{.shape = {4, 1, 128, 0}, .rotate = true},
+        {.shape = {4, 1, 128, 0}, .rotate = true, .coding = CacheCoding{Code::fp8, 0.037f, 0.02f}},
+        {.shape = {6, 2, 64, 0}, .rotate = true, .coding = CacheCoding{Code::fp8, 0.037f, 0.02f}}}) {
+    if (!on_gpu) break;
+    add("to_codes", long_context(1500), options);
+    cases.back().build = [options](RandomGraph& g) {
+      const ValueId attended = g.attention(g.input(64), options);
+      g.formats = {{Code::fp8, 0}};
+      g.rounding = Rounding{Code::fp8, 0, 0.013f};
+      g.keep(g.linear(attended, 72));
+    };
+    cases.back().flips = Flips::of(Code::fp8, 16);
+  }
+
   const std::pair<const char*, AttentionOptions> models[] = {
       {"llama", {.shape = {4, 2, 16, 0}, .rotate = true}},
       {"qwen3", {.shape = {2, 1, 64, 100}, .rotate = true, .head_norms = true}},

@@ -73,6 +73,18 @@ TEST(QuantizedFusion, GatesWriteCodesOfAFixedScale) {
   EXPECT_THAT(ops_of(g, cuda::target()),
               ElementsAre("rms_norm+quantize", "linear+gate+quantize of codes", "linear of codes"));
 }
+
+TEST(QuantizedFusion, AttentionWritesCodesOfAFixedScale) {
+  const auto graph_in = [](DType activations) {
+    RandomGraph g(DType::bf16, activations);
+    g.formats = {{Code::fp8, 0}};
+    g.rounding = Rounding{Code::fp8, 0, 0.5f};
+    g.keep(g.linear(g.attention(g.input(64), {.shape = {2, 1, 64, 0}}), 64));
+    return g;
+  };
+  EXPECT_THAT(ops_of(graph_in(DType::bf16), cuda::target()), testing::Contains("attend+quantize"));
+  EXPECT_THAT(ops_of(graph_in(DType::f32)), testing::Contains("attend"));
+}
 #endif
 
 TEST(QuantizedFusion, LeavesWhatIsNeededElsewhereOrCannotBeFused) {

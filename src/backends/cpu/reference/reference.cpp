@@ -256,6 +256,7 @@ Floats compute(const Attend& op, const Operands& operands, const Call& call) {
 }
 
 bool is_fused(const Node& node) {
+  if (const auto* attend = node.as<Attend>()) return attend->rounding.has_value();
   if (node.as<Linear>()) {
     return has_epilogue(node) || node.has_input(Linear::squares) || node.has_input(Linear::next_gain) ||
            node.has_input(Linear::x_scales);

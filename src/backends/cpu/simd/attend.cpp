@@ -291,7 +291,7 @@ class AttendKernel final : public Kernel {
 
 std::unique_ptr<Kernel> make_attend(const Graph&, const Node& node) {
   const auto* op = node.as<Attend>();
-  return op && KvPage::suits(op->state) ? std::make_unique<AttendKernel>(*op) : nullptr;
+  return op && !op->rounding && KvPage::suits(op->state) ? std::make_unique<AttendKernel>(*op) : nullptr;
 }
 
 }  // namespace bolide::cpu::simd

@@ -87,11 +87,12 @@ struct PlanCapacity {
   static constexpr int kMostWideBlocks = 144;
 
   PlanCapacity() = default;
-  // A row with a shared prefix has a slot for that and one for the rest, and more where either is cut.
+  // A row with a shared prefix has a slot for that and one for the rest, and more where either is cut. Chunks
+  // are cut as far as the slots go.
   PlanCapacity(int most_spans, int most_rows, const AttentionGeometry& geometry)
       : spans(most_spans),
         narrow_slots(kMostNarrowParts / geometry.narrow_blocks_per_segment() + 1),
-        slots(2 * (spans + narrow_slots) +
+        slots(2 * (spans + narrow_slots) + most_rows / 4 +
               divide_up(2 * kMostWideBlocks * AttentionGeometry::kWideQueries, geometry.heads())),
         segments(spans + narrow_slots),
         tiles(static_cast<int>(spans + slots +
@@ -162,6 +163,10 @@ struct AttentionProblem : AttentionWork {
   const void* query;
   void* out;
   float* workspace;
+  // If not null, `out` gets E4M3 codes, and this `code_scale` for each row.
+  float* out_scales;
+  float code_scale;
+  float out_factor;  // From an average of stored values to what `out` gets.
 };
 
 void launch_plan_attention(Queue& queue, const AttentionWork& work);

@@ -119,12 +119,20 @@ class WarpQueries {
   BOLIDE_DEVICE void store() const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float factor = normalizer(problem_.cache, sum_lanes<1, 4>(total_[half]));
+      const float factor = normalizer(problem_, sum_lanes<1, 4>(total_[half]));
 #pragma unroll
       for (int run = 0; run < kHeadSize / 8; ++run) {
-        *reinterpret_cast<std::uint32_t*>(static_cast<T*>(problem_.out) + elements_[half] + 8 * run) =
-            pack_pair<T>(sums_[run][2 * half] * factor, sums_[run][2 * half + 1] * factor);
+        const float4 pair{sums_[run][2 * half] * factor, sums_[run][2 * half + 1] * factor};
+        const std::int64_t index = elements_[half] / 2 + 4 * run;
+        if (problem_.out_scales) {
+          static_cast<std::uint16_t*>(problem_.out)[index] = nearest_codes(Code::fp8, pair);
+        } else {
+          static_cast<std::uint32_t*>(problem_.out)[index] = pack_pair<T>(pair.x, pair.y);
+        }
       }
+      const int width = problem_.geometry.heads() * kHeadSize;
+      if (problem_.out_scales && elements_[half] % width == 0)
+        problem_.out_scales[elements_[half] / width] = problem_.code_scale;
     }
   }
 

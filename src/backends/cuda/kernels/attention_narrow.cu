@@ -98,12 +98,9 @@ class NarrowAttention {
             min(kHeads, geometry_.group - in_group)};
   }
 
-  // In the queries and the output.
-  BOLIDE_DEVICE std::int64_t element_of(const Piece& piece, int head) const {
-    return (std::int64_t{piece.segment.row} * geometry_.heads() + piece.first_head + head) * kHeadSize;
-  }
   BOLIDE_DEVICE const T* query_of(const Piece& piece, int head) const {
-    return static_cast<const T*>(problem_.query) + element_of(piece, head);
+    return static_cast<const T*>(problem_.query) +
+           (std::int64_t{piece.segment.row} * geometry_.heads() + piece.first_head + head) * kHeadSize;
   }
   BOLIDE_DEVICE const T* own_query(const Piece& piece) const {
     return query_of(piece, min(static_cast<int>(threadIdx.x % 32 / 4), piece.heads - 1));
@@ -203,7 +200,7 @@ class NarrowAttention {
       const float4 sum = load_quad<float>(shared_.sums[0][head], column).floats() +
                          load_quad<float>(shared_.sums[1][head], column).floats();
       if (segment.slot < 0) {
-        store_quad<T>(problem_.out, element_of(piece, head) + column, sum * normalizer(problem_.cache, total));
+        store_result<T, kHeadSize>(problem_, segment.row, piece.first_head + head, column, sum, total);
       } else {
         Partial<kHeadSize>& partial = *Partial<kHeadSize>::in(problem_, segment.slot, piece.first_head + head);
         store_quad<float>(partial.sums, column, sum);

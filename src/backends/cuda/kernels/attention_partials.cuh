@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/attention.h"
-#include "backends/cuda/tile/elements.cuh"
+#include "backends/cuda/tile/rounding.cuh"
 
 namespace bolide::cuda {
 
@@ -50,8 +50,19 @@ class PartMerger {
 };
 
 // What multiplies a whole context's sums to give the result.
-BOLIDE_DEVICE float normalizer(const KvCache& cache, float total) {
-  return __fdividef(cache.storage == Storage::fp8 ? cache.value_scale : 1, total);
+BOLIDE_DEVICE float normalizer(const AttentionProblem& problem, float total) {
+  return __fdividef(problem.out_factor, total);
+}
+
+// Four dimensions of a whole context's sums.
+template <class T, int kHeadSize>
+BOLIDE_DEVICE void store_result(const AttentionProblem& problem, int row, int head, int dimension, float4 sums,
+                                float total) {
+  const std::int64_t element = (std::int64_t{row} * problem.geometry.heads() + head) * kHeadSize + dimension;
+  const float4 result = sums * normalizer(problem, total);
+  if (!problem.out_scales) return store_quad<T>(problem.out, element, result);
+  static_cast<std::uint32_t*>(problem.out)[element / 4] = nearest_codes(Code::fp8, result);
+  if (head == 0 && dimension == 0) problem.out_scales[row] = problem.code_scale;
 }
 
 // Merges four dimensions of one head, and stores the result. The parts may come from blocks of the running kernel.
@@ -77,8 +88,7 @@ BOLIDE_DEVICE void merge_parts(const AttentionProblem& problem, const Merge& mer
       sums = merger(sums, quads[i]);
     }
   }
-  store_quad<T>(problem.out, (std::int64_t{merge.row} * problem.geometry.heads() + head) * kHeadSize + dimension,
-                sums * normalizer(problem.cache, softmax.total));
+  store_result<T, kHeadSize>(problem, merge.row, head, dimension, sums, softmax.total);
 }
 
 }  // namespace bolide::cuda

@@ -100,16 +100,33 @@ class Planner {
     if (is_narrow(span)) return {span.shared.spans, shared, 0, shared};
     return {span.rows, span.position, geometry_.first_visible(span.position), span.position + span.rows};
   }
-  // A context is cut if what all its rows see is more than a block's fair share of the work.
   BOLIDE_DEVICE WideShare cut_share(const Span& span) const {
     WideShare share = whole_share(span);
-    const int steps = (share.position - share.begin) / kKeys;
     const bool is_chunk = span.rows > 1;
-    if (!work_.mode.merge || steps <= fair_steps_ || (is_chunk && (geometry_.window > 0 || work_.mode.shares_prefixes)))
-      return share;
-    share.length = work_.mode.deterministic ? AttentionMode::kFixedRun
-                                            : round_up(divide_up(share.end, max(2, steps / fair_steps_)), kKeys);
+    if (!work_.mode.merge || (is_chunk && (geometry_.window > 0 || work_.mode.shares_prefixes))) return share;
+    const int steps = steps_of(share);
+    const int room_for = is_chunk ? (work_.room.slots - work_.room.narrow_slots) / step_.rows : 2 * steps / fair_steps_;
+    const int parts = best_parts(steps, min(room_for, (share.position - share.begin) / (kShortestTileSteps * kKeys)));
+    if (parts > 1)
+      share.length = work_.mode.deterministic ? AttentionMode::kFixedRun : round_up(divide_up(share.end, parts), kKeys);
     return share;
+  }
+  // Pieces of equal length run in rounds, and the last round may leave many blocks idle.
+  BOLIDE_DEVICE int best_parts(float steps, int most) const {
+    constexpr float kStepsToMerge = 3;
+    int best = 1;
+    float least_time = INFINITY;
+    for (int parts = 1; parts <= min(most, PlanCapacity::kMostWideBlocks); ++parts) {
+      const float time = ceilf(parts * fair_steps_ / steps * 0.999f) * (steps / parts + kStepsToMerge);
+      if (time >= least_time) continue;
+      best = parts;
+      least_time = time;
+    }
+    return best;
+  }
+  // Of its average tile.
+  BOLIDE_DEVICE static int steps_of(const WideShare& share) {
+    return ((share.position + share.end) / 2 - share.begin) / kKeys + 1;
   }
   BOLIDE_DEVICE int tiles_of(const WideShare& share) const { return divide_up(share.rows * geometry_.group, kQueries); }
 
@@ -120,7 +137,7 @@ class Planner {
       const WideShare share = whole_share(span);
       pages += narrow_pages(span);
       narrow_rows += is_narrow(span);
-      steps += tiles_of(share) * (((share.position + share.end) / 2 - share.begin) / kKeys + 1);
+      steps += tiles_of(share) * steps_of(share);
     }
     const auto add = [](unsigned& tally, unsigned own) {
       if (const unsigned sum = __reduce_add_sync(kAllLanes, own); threadIdx.x % 32 == 0) atomicAdd(&tally, sum);
@@ -138,18 +155,16 @@ class Planner {
                 : max(kShortestSegmentPages,
                       static_cast<int>(divide_up(std::int64_t{tallies_.pages} * blocks, PlanCapacity::kNarrowPieces)));
     longest_whole_ = 2 * (is_lone ? kShortestSegmentPages : segment_pages_);
-    fair_steps_ = max(kShortestTileSteps,
-                      static_cast<int>(ceilf(static_cast<float>(tallies_.steps) * geometry_.kv_heads / most_blocks())));
+    fair_steps_ = static_cast<float>(tallies_.steps) * geometry_.kv_heads / wide_blocks();
   }
-
-  BOLIDE_DEVICE int most_blocks() const { return min(work_.multiprocessors, PlanCapacity::kMostWideBlocks); }
 
   // Too many wide blocks cost little, since narrow ones take their places as they end. Too few would end late.
   BOLIDE_DEVICE int wide_blocks() const {
     // The share of the multiprocessors that fills the memory bus, and the time of a page in that of a wide step.
     constexpr float kBusShare = 0.45f, kPageTime = 0.14f;
     const float wide_time = tallies_.steps, narrow_time = kPageTime * tallies_.pages;
-    return ceilf(most_blocks() * fmaxf(1 - kBusShare, 1 - narrow_time / (wide_time + narrow_time)));
+    const int most = min(work_.multiprocessors, PlanCapacity::kMostWideBlocks);
+    return ceilf(most * fmaxf(1 - kBusShare, 1 - narrow_time / (wide_time + narrow_time)));
   }
 
   // There is always room for single rows that the narrow kernel has a part in. Others stay whole if there is none.
@@ -226,11 +241,11 @@ class Planner {
 
   // Short tiles go by sections of the step, so that their keys stay in L2 from one tile to the next.
   BOLIDE_DEVICE int tile_rank(const Span& span, const QueryTile& tile) const {
-    constexpr int kShortPages = 24, kSections = 4, kSectionRows = 4096;
-    const int pages = divide_up(tile.end - tile.begin, kPageSize);
-    if (pages > kShortPages) return rank_of(pages);
+    constexpr int kShortSteps = 12, kSections = 8, kSectionRows = 4096;
+    const int steps = divide_up(tile.end - tile.begin, kKeys);
+    if (steps > kShortSteps) return rank_of(steps);
     const int sections_after = min(kSections - 1, (step_.rows - 1 - span.first_row) / kSectionRows);
-    return kRanks - sections_after * kShortPages - pages;
+    return kRanks - sections_after * kShortSteps - steps;
   }
 
   // Replaces each rank's count by the place of its first piece.
@@ -256,7 +271,8 @@ class Planner {
   AttentionPlan& plan_;
   Tallies& tallies_;
   const Step step_;
-  int segment_pages_, longest_whole_, fair_steps_;
+  int segment_pages_, longest_whole_;
+  float fair_steps_;  // For each wide block.
 };
 
 __global__ void __launch_bounds__(kThreads) plan_attention(const __grid_constant__ Parameters parameters) {

@@ -202,9 +202,14 @@ class WideConsumer {
       const int query = own_query(half), head = head_of(piece, query);
       const Merge place = locate_row(problem_, piece, piece.row_of(query));
       if (part < 0) {
-        const float scale = normalizer(problem_.cache, sums_.softmax[half].total);
-        T* out = static_cast<T*>(problem_.out) + (std::int64_t{place.row} * geometry_.heads() + head) * kHeadSize;
-        sums_.store_scaled(half, scale, out, query < queries);
+        const float scale = normalizer(problem_, sums_.softmax[half].total);
+        const std::int64_t element = (std::int64_t{place.row} * geometry_.heads() + head) * kHeadSize;
+        if (problem_.out_scales) {
+          sums_.store_codes(half, scale, static_cast<std::uint8_t*>(problem_.out) + element, query < queries);
+          if (head == 0) problem_.out_scales[place.row] = problem_.code_scale;
+        } else {
+          sums_.store_floats(half, scale, static_cast<T*>(problem_.out) + element, query < queries);
+        }
       } else if (query < queries) {
         Partial<kHeadSize>& partial = *Partial<kHeadSize>::in(problem_, place.first_slot + part, head);
         partial.softmax = sums_.softmax[half];

@@ -63,20 +63,33 @@ class WideSums {
       }
     }
   }
-  // All lanes call this together. Without codes, neighbours trade pairs, so that a query's lanes write whole sectors.
-  BOLIDE_DEVICE void store_scaled(int half, float scale, T* row, bool wanted) const {
+  // All lanes call these together. A query's four lanes trade what they have, so that each writes 16 bytes at a time.
+  BOLIDE_DEVICE void store_floats(int half, float scale, T* row, bool wanted) const {
     const int lane = threadIdx.x % 4;
-    const unsigned kept = lane % 2 ? 0x7654 : 0x3210, traded = kept ^ 0x4444;
-    row += kIsFp8 ? 4 * lane : lane % 2 * 8 + lane / 2 * 4;
 #pragma unroll
-    for (int run = 0; run < kHeadSize / 16; ++run) {
-      Quad<T> quad = Quad<T>::of(quad_of(half, run) * scale);
-      if constexpr (!kIsFp8) {
-        const auto [low, high] = quad.words;
-        const std::uint32_t other = __shfl_xor_sync(kAllLanes, __byte_perm(low, high, traded), 1);
-        quad = {{__byte_perm(low, other, kept), __byte_perm(other, high, kept)}};
+    for (int run = 0; run < kHeadSize / 16; run += 2) {
+      const Quad<T> low = Quad<T>::of(quad_of(half, run) * scale), high = Quad<T>::of(quad_of(half, run + 1) * scale);
+      uint4 words{low.words[0], low.words[1], high.words[0], high.words[1]};
+      if constexpr (kIsFp8) {
+        trade<1>(words.x, words.z);
+        trade<1>(words.y, words.w);
+      } else {
+        transpose_words(words);
       }
-      if (wanted) *reinterpret_cast<Quad<T>*>(row + 16 * run) = quad;
+      if (wanted) reinterpret_cast<uint4*>(row)[2 * run + (kIsFp8 ? lane % 2 * 2 + lane / 2 : lane)] = words;
+    }
+  }
+  BOLIDE_DEVICE void store_codes(int half, float scale, std::uint8_t* row, bool wanted) const {
+#pragma unroll
+    for (int run = 0; run < kHeadSize / 16; run += 4) {
+      const auto codes = [&](int i) { return nearest_codes(Code::fp8, quad_of(half, run + i) * scale); };
+      uint4 words{codes(0), codes(1), codes(2), codes(3)};
+      transpose_words(words);
+      if constexpr (!kIsFp8) {
+        words = {__byte_perm(words.x, words.y, 0x5410), __byte_perm(words.z, words.w, 0x5410),
+                 __byte_perm(words.x, words.y, 0x7632), __byte_perm(words.z, words.w, 0x7632)};
+      }
+      if (wanted) reinterpret_cast<uint4*>(row)[run + threadIdx.x % 4] = words;
     }
   }
 

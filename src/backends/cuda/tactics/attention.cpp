@@ -13,7 +13,7 @@ AttentionGeometry geometry_of(const AttentionShape& shape) {
 
 AttentionMode mode_of(const AttentionShape& shape, const Call& call) {
   // Chunks of more rows fill the GPU without cutting their contexts.
-  constexpr int kMostRowsToCut = 1024;
+  constexpr int kMostRowsToCut = 2304;
   const Sizes& sizes = call.sizes;
   if (!device_of(call).queue().is_hopper()) {
     return {.narrow = sizes.single_rows > 0 && !call.limits.deterministic, .deterministic = call.limits.deterministic};
@@ -39,14 +39,19 @@ AttentionWork work_of(const AttentionShape& shape, const Call& call, void* plan)
 }
 
 AttentionProblem problem_of(const Attend& op, const Call& call) {
+  const KvCache cache = cache_of(call, op.state);
+  const float code_scale = op.rounding ? op.rounding->scale : 1;
   // The plan is an input to the graph, but the kernels keep counters in it.
   return {work_of(op.state.shape, call, call.inputs[Attend::plan]),
           op.state.dtype,
           op.scale,
-          cache_of(call, op.state),
+          cache,
           call.input(Attend::query),
           call.output(),
-          static_cast<float*>(call.workspace)};
+          static_cast<float*>(call.workspace),
+          call.output<float>(Quantize::scales),
+          code_scale,
+          (cache.storage == Storage::fp8 ? cache.value_scale : 1) / code_scale};
 }
 
 bool can_store(const CacheCoding& coding) {
@@ -120,13 +125,15 @@ KernelPtr make_plan_attention(const Graph&, const Node& node) {
 KernelPtr make_tensor_core_attention(const Graph& graph, const Node& node) {
   const auto* op = node.as<Attend>();
   if (!op || !can_attend(graph, node, op->state) || op->state.dtype == DType::f32 || op->scale <= 0) return nullptr;
+  if (op->rounding && op->rounding->code != Code::fp8) return nullptr;
   const int head_size = op->state.shape.head_size;
   return head_size == 64 || head_size == 128 ? std::make_unique<TensorCoreAttentionKernel>(*op) : nullptr;
 }
 
 KernelPtr make_plain_attention(const Graph& graph, const Node& node) {
   const auto* op = node.as<Attend>();
-  return op && can_attend(graph, node, op->state) ? std::make_unique<PlainAttentionKernel>(*op) : nullptr;
+  return op && !op->rounding && can_attend(graph, node, op->state) ? std::make_unique<PlainAttentionKernel>(*op)
+                                                                   : nullptr;
 }
 
 KernelPtr make_append_kv(const Graph& graph, const Node& node) {

@@ -5,10 +5,10 @@
 
 namespace bolide::cuda {
 
-// Copies 16 bytes without passing through registers, or else writes zeros.
+// Copies 16 bytes that nothing reads again, without passing through registers, or else writes zeros.
 BOLIDE_DEVICE void start_copy(void* shared, const void* global, bool exists) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
-               "r"(exists ? 16 : 0)
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(exists ? 16 : 0), "l"(cache_policy(/*read_once=*/true))
                : "memory");
 }
 // For those that this thread has started.
@@ -19,6 +19,23 @@ BOLIDE_DEVICE void store_blocks(void* row, const std::uint32_t (&blocks)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(shared_address(row)),
                "r"(blocks[0]), "r"(blocks[1]), "r"(blocks[2]), "r"(blocks[3])
                : "memory");
+}
+
+// Of two lanes whose numbers differ in kBit, the lower gets both `first`s and the higher both `second`s.
+template <int kBit>
+BOLIDE_DEVICE void trade(std::uint32_t& first, std::uint32_t& second) {
+  const bool is_higher = threadIdx.x & kBit;
+  const std::uint32_t a = first, b = second, other = __shfl_xor_sync(kAllLanes, is_higher ? a : b, kBit);
+  first = is_higher ? other : a;
+  second = is_higher ? b : other;
+}
+
+// Of four neighbouring lanes, lane i gets word i of each.
+BOLIDE_DEVICE void transpose_words(uint4& words) {
+  trade<1>(words.x, words.y);
+  trade<1>(words.z, words.w);
+  trade<2>(words.x, words.z);
+  trade<2>(words.y, words.w);
 }
 
 // Describes rows of 64 or 128 bytes that lie back to back, swizzled over their length.

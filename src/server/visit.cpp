@@ -45,8 +45,10 @@ RequestId Visit::submit(const ServedModel& model, Request request, OutputCallbac
     const std::lock_guard lock(mutex_);
     if (!record_.submitted) record_.submitted = Clock::now();
     return id;
-  } catch (...) {
+  } catch (const std::exception& error) {
+    const auto* ours = dynamic_cast<const Error*>(&error);
     const std::lock_guard lock(mutex_);
+    record_.overloaded = ours && ours->code() == ErrorCode::overloaded;
     release(model.host);
     throw;
   }

@@ -28,7 +28,9 @@ def test_settings_take_effect(binaries, tmp_path, as_variables):
         "cors-allow-origin": "https://a.example",
     }
     flags = ["--json-output", *(f"--{name}={value}" for name, value in settings.items())]
-    variables = {name.upper().replace("-", "_"): str(value) for name, value in settings.items()} | {"JSON_OUTPUT": "true"}
+    variables = {name.upper().replace("-", "_"): str(value) for name, value in settings.items()} | {
+        "JSON_OUTPUT": "true"
+    }
     flags, variables = ([], variables) if as_variables else (flags, {})
     with Server(binaries / "bolide", "--random-weights", "--threads", 1, *flags, variables=variables) as server:
         headers = {"Authorization": "Bearer secret", "Origin": "https://a.example"}
@@ -66,6 +68,20 @@ def test_what_containers_set_by_themselves_opens_nothing(binaries):
         assert "HOSTNAME has no effect" in server.logged() and "ENV" not in server.logged()
     with Server(binaries / "bolide_scripted", 100, "--hostname", "127.0.0.2", variables=variables) as server:
         assert server.url.startswith("http://127.0.0.2:")
+
+
+def test_watermark_values_and_grammar_support(binaries, tmp_path):
+    model = [binaries / "bolide", write_config(tmp_path), "--random-weights", "--threads", 1]
+
+    def text(server, watermark):
+        request = {"prompt": [1], "temperature": 0, "ignore_eos": True, "watermark": watermark}
+        return server.post(request)["choices"][0]["text"]
+
+    flags = ["--watermark-gamma", 0.01, "--watermark-delta", 100, "--disable-grammar-support"]
+    with Server(*model) as plain, Server(*model, *flags) as flagged:
+        assert text(flagged, True) == text(plain, {"gamma": 0.01, "delta": 100}) != text(plain, True)
+        refusal = flagged.post({"prompt": [1], "response_format": {"type": "json_object"}}, status=400)
+        assert "--disable-grammar-support" in refusal["error"]["message"]
 
 
 def test_prefix_caching_can_be_turned_off(binaries, tmp_path):

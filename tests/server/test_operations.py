@@ -150,15 +150,15 @@ def resident_bytes(process, name):
     return next(1024 * int(line.split()[1]) for line in lines if line.startswith(name))
 
 
-@pytest.mark.parametrize("most", [50_000, 6000])
-def test_10000_streams_get_an_answer_or_429(binaries, most):
+@pytest.mark.parametrize("flags, most", [([], 10_000), (["--max-concurrent-requests", 6000], 6000)])
+def test_10000_streams_get_an_answer_or_429(binaries, flags, most):
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     if most_files < 10_500:
         pytest.skip("the limit on open files is too low")
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     request = raw_post({"prompt": "<stall>", "stream": True}, headers="Connection: close\r\n")
     program = binaries / "bolide_scripted"
-    with Server(program, 50_000, "--max-concurrent-requests", most) as server, selectors.DefaultSelector() as waiting:
+    with Server(program, 50_000, *flags) as server, selectors.DefaultSelector() as waiting:
         before = resident_bytes(server.process, "VmRSS")
         for _ in range(10_000):
             waiting.register(server.connect(request), selectors.EVENT_READ)
@@ -171,7 +171,7 @@ def test_10000_streams_get_an_answer_or_429(binaries, most):
                     continue
                 with connection:
                     assert read_to_end(connection).startswith(b" Too Many Requests")
-        assert len(admitted) == min(most, 10_000)
+        assert len(admitted) == most
         server.process.send_signal(signal.SIGUSR1)  # Ends the stall.
         for connection in admitted:
             with connection:

@@ -56,6 +56,14 @@ def test_metrics_of_a_real_engine(binaries, tmp_path):
         wait_until(lambda: server.metrics().get(("tgi_request_failure", "dropped")) == 3)
 
 
+def test_refusals_within_a_stream_are_counted(binaries):
+    with Server(binaries / "bolide_scripted", 100) as server:
+        for inputs in "", "<queue full>":
+            server.request("POST", "/generate_stream", {"inputs": inputs})
+        expected = {("tgi_request_failure", "validation"): 1, ("tgi_request_failure", "overloaded"): 1}
+        wait_until(lambda: expected.items() <= server.metrics().items())
+
+
 def test_times_are_those_of_the_tokens(binaries):
     with Server(binaries / "bolide_scripted", 10_000) as server:
         start = time.monotonic()

@@ -10,7 +10,7 @@ from parity.harness import Refused, Request, load_model, make_checkpoint, random
 from parity.schemes import SCHEMES, write_checkpoint
 from safetensors.torch import load_file, save_file
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:The following alpha_pattern keys")
 
 EVERY_LAYER = {"r": 16, "lora_alpha": 8, "target_modules": "all-linear"}
 LLAMA_ADAPTERS = {

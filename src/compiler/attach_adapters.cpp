@@ -57,7 +57,7 @@ class Attacher {
   // still few combinations to record.
   std::uint32_t condition_for(std::string module) {
     std::erase_if(module, [](unsigned char letter) { return std::isdigit(letter); });
-    return kinds_.try_emplace(std::move(module), 2U << kinds_.size() % 31).first->second;
+    return kinds_.try_emplace(std::move(module), 2U << kinds_.size() % 30).first->second;
   }
 
   // An adapter sees its layer's input before a quantized layer rounds or sorts it.

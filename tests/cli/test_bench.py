@@ -13,13 +13,13 @@ WORKLOAD = ["--input-len", "70", "--output-len", "5", "--requests", "8", "--json
 
 
 def test_a_workload_and_steps_on_one_load(bolide, tmp_path):
-    steps = ["--step", "decode=2x30", "--step", "prompt=1x20,decode=1x0,prefix=70"]
+    steps = ["--step", "decode=2x30", "--step", "prompt=1x20,decode=1x0,lora=2x4,prefix=70"]
     start = ["bench", "--random-weights", "--threads", 1, *steps, write_config(tmp_path)]
     report = json.loads(bolide(*start, *WORKLOAD).stdout)
     assert [report[name] for name in ("input_tokens", "output_tokens", "cached_tokens")] == [560, 40, 0]
     assert report["concurrency"] == 8 and report["device"] and report["peak_resident_bytes"] > 1e6
     assert report["total_tokens_per_second"] == pytest.approx(600 / report["seconds"])
-    assert [step["mix"] for step in report["steps"]] == ["decode=2x30", "decode=1x0,prompt=1x20,prefix=70"]
+    assert [step["mix"] for step in report["steps"]] == ["decode=2x30", "decode=1x0,prompt=1x20,prefix=70,lora=2x4"]
     assert sum(kernel["share_percent"] for kernel in report["steps"][0]["kernels"]) == pytest.approx(100)
     text = bolide(*start).stdout
     assert "TFLOP/s" in text and "Output tokens/s" not in text

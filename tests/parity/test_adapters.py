@@ -1,14 +1,16 @@
 """Logits with adapters that peft has saved, against peft's."""
 
 import json
+import subprocess
 
 import peft
 import pytest
 import torch
 from parity.configs import VOCABULARY, decoder, gpt2, small_llama
-from parity.harness import Refused, Request, load_model, make_checkpoint, random_requests
+from parity.harness import DEVICE, Refused, Request, load_model, make_checkpoint, random_requests
 from parity.schemes import SCHEMES, write_checkpoint
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:The following alpha_pattern keys")
 
@@ -106,11 +108,22 @@ def test_over_a_quantized_base(bolide, check, tmp_path, name, dtype):
     check(adapted(base, adapter), results_of(results, "a"), dtype, rounds=scheme.rounds)
 
 
-def test_on_real_gpt2_whose_checkpoint_has_no_prefix(bolide, check, hub_model, tmp_path):
+def test_on_real_gpt2_whose_checkpoint_has_no_prefix(binaries, bolide, check, hub_model, tmp_path):
     base = plain(folder := hub_model("openai-community/gpt2"))
     adapter = save_adapter(base(), tmp_path / "adapter", lora(r=8, lora_alpha=1))
     results = bolide.run(folder, [Request([464, 3139, 286, 4881, 318], adapter="a")], adapters={"a": adapter})
     check(adapted(base, adapter), results, "float32")
+
+    def generate(*flags):
+        command = [binaries / "bolide", "generate", folder, "--device", DEVICE, "-p", "The capital of France is"]
+        return subprocess.run([*command, "--max-tokens", "8", *flags], capture_output=True, text=True, timeout=120)
+
+    text = Tokenizer.from_file(str(folder / "tokenizer.json")).decode(results[0].tokens).strip()
+    assert generate("--lora", f"a={adapter}").stdout.strip() == text != generate().stdout.strip()
+    two = ["--lora", f"a={adapter}", "--lora", f"b={adapter}"]
+    assert generate(*two, "--adapter", "b").stdout.strip() == text
+    assert "choose one with --adapter" in generate(*two).stderr
+    assert "must be NAME=PATH" in generate("--lora", adapter).stderr
 
 
 def prompted(base, adapter):

@@ -4,9 +4,9 @@ set(for_others kernels/linear_ampere.cu kernels/linear_ampere_fp8.cu kernels/att
 set(for_all kernels/linear_narrow_bf16.cu kernels/linear_narrow_f16.cu kernels/linear_plain.cu
             kernels/attention_narrow.cu kernels/attention_plain.cu kernels/attention_plan.cu kernels/append_kv.cu
             kernels/architecture.cu kernels/embed.cu kernels/move_sinks.cu kernels/norm.cu kernels/pack.cu kernels/permute.cu
-            kernels/prescale.cu kernels/rows.cu kernels/sample.cu)
+            kernels/adapter.cu kernels/prescale.cu kernels/rows.cu kernels/sample.cu)
 bolide_module(cuda
-  SOURCES ${for_hopper} ${for_others} ${for_all}
+  SOURCES ${for_hopper} ${for_others} ${for_all} tactics/adapter.cpp
           tactics/attention.cpp tactics/linear.cpp tactics/linear_tiling.cpp tactics/quantize.cpp tactics/rows.cpp
           tactics/sinks.cpp tactics/tactics.cpp device.cpp loader.cpp packing.cpp queue.cpp side_queue.cpp
   USES bolide_runtime)

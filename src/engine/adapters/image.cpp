@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/quantized.h"
+#include "ops/rank_classes.h"
 #include "weights/tensors.h"
 
 namespace bolide {
@@ -160,6 +161,7 @@ AdapterImage AdapterPacker::pack_updates(const Targets& targets) const {
       image.rank = std::max(image.rank, rank);
     }
     if (entry.total_rank() > 0) image.conditions |= site.condition;
+    if (entry.total_rank() > kLowTotalRank) image.conditions |= kHighRanks;
     const int size = size_of(site.op.weights);
     entry.down = round_up(image.bytes, kRunAlignment);
     entry.up = entry.down + site.layout.down.elements(entry.total_rank(), site.shape.depth) * size;

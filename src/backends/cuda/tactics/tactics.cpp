@@ -23,9 +23,12 @@ const Target& target() {
       {"round", make_round},
       {"quantize", make_quantize},
       {"permute_columns", make_permute_columns},
+      {"low_rank", make_low_rank},
+      {"insert_embeddings", make_insert_embeddings},
       {"sample", make_sample},
   };
-  static constexpr Target kTarget{.name = "cuda", .tactics = kTactics, .page_size = kPageSize};
+  static constexpr Target kTarget{
+      .name = "cuda", .tactics = kTactics, .page_size = kPageSize, .low_rank_layout = low_rank_layout};
   return kTarget;
 }
 

@@ -32,7 +32,11 @@ KernelPtr make_prescale(const Graph& graph, const Node& node);
 KernelPtr make_round(const Graph& graph, const Node& node);
 KernelPtr make_quantize(const Graph& graph, const Node& node);
 KernelPtr make_permute_columns(const Graph& graph, const Node& node);
+KernelPtr make_low_rank(const Graph& graph, const Node& node);
+KernelPtr make_insert_embeddings(const Graph& graph, const Node& node);
 KernelPtr make_sample(const Graph& graph, const Node& node);
+
+LowRankLayout low_rank_layout(DType dtype);
 
 inline KvCache cache_of(const Call& call, const StateSpec& state) {
   KvCache cache{call.states[state.index], state.shape.kv_heads, state.shape.head_size};

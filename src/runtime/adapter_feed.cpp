@@ -50,8 +50,9 @@ void AdapterFeed::prepare(const StepPlan& plan) {
     held.push_back(adapter->shared_from_this());
     conditions_ |= adapter->conditions;
     if (adapter->conditions) std::fill_n(&images[span.first_row], span.rows, adapter->image);
-    for (int row = 0; row < std::min(span.rows, adapter->virtual_tokens - span.position); ++row) {
-      embeddings_[span.first_row + row] = adapter->image + (span.position + row) * adapter->embedding_bytes;
+    const int position = span.position + span.dropped;
+    for (int row = 0; row < std::min(span.rows, adapter->virtual_tokens - position); ++row) {
+      embeddings_[span.first_row + row] = adapter->image + (position + row) * adapter->embedding_bytes;
       conditions_ |= InsertEmbeddings::kCondition;
     }
   }

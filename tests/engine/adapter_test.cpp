@@ -243,6 +243,19 @@ TEST_F(Adapters, VirtualTokensTakeContextButAreNotPartOfThePrompt) {
   EXPECT_TRUE(fails(ErrorCode::context_overflow, "130 virtual", [&] { engine.generate(with_adapter("soft", 65, 6)); }));
 }
 
+TEST_F(Adapters, VirtualTokensDoNotComeBackWhenAWindowRolls) {
+  Engine engine(options());
+  const SavedAdapter soft(1, {{"prompt_embeddings", 100, 128}},
+                          R"({"peft_type": "PROMPT_TUNING", "num_virtual_tokens": 100})");
+  engine.load_adapter("soft", soft.path());
+  // The last token has the place in the cache that a virtual one had.
+  Request request = with_adapter("soft", 33, 1);
+  request.rolling_window = RollingWindow{.window = 128};
+  const Output first = engine.generate(request);
+  std::get<std::vector<Token>>(request.prompt).back() ^= 1;
+  EXPECT_FALSE(all_logits(first) == all_logits(engine.generate(request)));
+}
+
 TEST_F(Adapters, NeedRoomFromTheStart) {
   Engine engine(model.options({.kv_cache_tokens = 1024}));
   EXPECT_THAT(engine.adapters(), testing::IsEmpty());

@@ -118,7 +118,9 @@ Job Validator::make_job(RequestId id, const Request& request, std::vector<Token>
   job.priority = request.priority;
   job.time_limit = request.time_limit.value_or(job.time_limit);
   if (!request.ignore_eos) job.end_tokens = generation.eos_tokens;
-  if (length_dependent_from > 0 && virtual_tokens + length >= length_dependent_from) job.salt = std::to_string(length);
+  if (!window && length_dependent_from > 0 && virtual_tokens + length >= length_dependent_from) {
+    job.salt = std::to_string(length);
+  }
   if (adapter) job.salt += "+" + adapter->digest();
   job.adapter = std::move(adapter);
   if (!request.cache_salt.empty()) job.salt += fmt::format(" {}:{}", request.cache_salt.size(), request.cache_salt);

@@ -40,8 +40,10 @@ void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
   const int end = computed + count;
 
   const auto rows = is_ahead ? std::span(&kNewestToken, 1) : std::span<const Token>(&tokens[computed], count);
+  // Rotary scaling that depends on length must not see more than a rolling window holds.
+  const int seen_prompt = std::min(prompt_length, job.rolling.length);
   const int first_row =
-      plan.add({.position = cache_position(), .slot = slot, .prompt_length = prompt_length, .dropped = dropped}, rows,
+      plan.add({.position = cache_position(), .slot = slot, .prompt_length = seen_prompt, .dropped = dropped}, rows,
                table.pages(0));
   if (std::exchange(moves_sinks, false)) {
     plan.spans.back().moved_sinks = job.rolling.sinks;

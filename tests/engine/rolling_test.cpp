@@ -77,6 +77,15 @@ TEST(Rolling, BitsDoNotDependOnTheBatchOnPrefixHitsOrOnPreemption) {
   EXPECT_TRUE(comes_to_rest(crowded));
 }
 
+TEST(Rolling, KeepsDynamicRotaryScalingOffForAPromptOfAnyLength) {
+  const TinyModel plain, dynamic(R"("rope_scaling": {"rope_type": "dynamic", "factor": 4})");
+  Engine unscaled(plain.options({.deterministic = true})), engine(dynamic.options({.deterministic = true}));
+  Engine fresh(dynamic.options({.deterministic = true}));
+  const Request rolling = rolling_request(700, 5, {.window = 256}), whole = rolling_request(700, 5, {});
+  EXPECT_EQ(rolled_logprobs(engine.generate(rolling)), rolled_logprobs(unscaled.generate(rolling)));
+  EXPECT_EQ(rolled_logprobs(engine.generate(whole)), rolled_logprobs(fresh.generate(whole)));
+}
+
 TEST(Rolling, TheEnginesWindowAppliesUnlessARequestNamesItsOwn) {
   const TinyModel model;
   Engine engine(model.options({.rolling_window = 128}));

@@ -13,6 +13,7 @@
 #include "core/quantized.h"
 #include "ops/linear.h"
 #include "ops/quantize.h"
+#include "runtime/record_store.h"
 
 namespace bolide {
 namespace {
@@ -216,7 +217,8 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
   };
   const std::int64_t usable_bytes = std::min(
       device.free_bytes, static_cast<std::int64_t>(options.memory_fraction * static_cast<double>(device.total_bytes)));
-  const std::int64_t model_bytes = program.constant_bytes + program.arena_bytes + defaults.margin_bytes;
+  const std::int64_t spare_bytes = defaults.margin_bytes + RecordStore::bytes_for(limits.spans);
+  const std::int64_t model_bytes = program.constant_bytes + program.arena_bytes + spare_bytes;
   const std::int64_t adapter_bytes =
       limits.adapters ? options.adapter_memory.value_or(std::max((usable_bytes - model_bytes) / kAdapterShare, kMiB))
                       : 0;
@@ -230,7 +232,7 @@ Layout plan_layout(const Model& model, const Target& target, const DeviceInfo& d
         "has {} free of {}{}",
         size_text(fixed_bytes + cache_bytes(needed)), size_text(program.constant_bytes), size_text(program.arena_bytes),
         limits.adapters ? size_text(adapter_bytes) + " for adapters, " : "", size_text(cache_bytes(needed)),
-        needed * page_size, size_text(defaults.margin_bytes), device.name, size_text(device.free_bytes),
+        needed * page_size, size_text(spare_bytes), device.name, size_text(device.free_bytes),
         size_text(device.total_bytes),
         usable_bytes < device.free_bytes ? ", and memory_fraction allows " + size_text(usable_bytes) : "");
   }

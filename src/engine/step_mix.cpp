@@ -59,7 +59,7 @@ StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& m
   std::mt19937 random;
   std::uniform_int_distribution<std::int32_t> any_token(0, static_cast<std::int32_t>(model.vocabulary) - 1);
   StepPlan plan;
-  RecordStore records(runner.device());
+  RecordStore records(runner.device(), runner.program().limits.spans);
   std::vector<RecordStore::Lease> leases;
   const int shared_pages = mix.prefix / runner.program().page_size;
   int used_pages = shared_pages;
@@ -78,6 +78,8 @@ StepProfile profile_mix(Runner& runner, const ModelInfo& model, const StepMix& m
       tokens.resize(choice.position);
       std::ranges::generate(tokens, [&] { return any_token(random); });
       choice.record = records.place(leases.emplace_back(), *controls, tokens, choice.position, choice.position + 1);
+      if (!choice.record)
+        fail(ErrorCode::out_of_memory, "the sampler has room for the records of only {} sequences", slot);
     }
     plan.choices.push_back(choice);
   };

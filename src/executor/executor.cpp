@@ -38,7 +38,7 @@ Executor::Executor(Runner& runner, const ExecutorOptions& options, Sink sink)
       options_(options),
       sink_(std::move(sink)),
       host_tier_(options.host_cache_bytes > 0 ? std::make_unique<HostTier>(runner, options.host_cache_bytes) : nullptr),
-      records_(runner.device()),
+      records_(runner.device(), runner.program().limits.spans),
       scheduler_(runner.program().limits, store_for(runner, options, host_tier_.get()), options.policies, &records_),
       thread_([this] { loop(); }) {}
 

@@ -208,7 +208,9 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
     if (!holder || (*holder)->first_step > claims.stats.index) continue;
     const Position sequence = *holder;
     Chosen chosen = outcome.chosen[i];
-    if (chosen.token == Chosen::kNotFinite) {
+    if (sequence->record.is_denied()) {
+      preempt(sequence);
+    } else if (chosen.token == Chosen::kNotFinite) {
       reject_logits(sequence);
     } else if (wants_logits && own_logits.empty()) {
       end(sequence, FinishReason::error,

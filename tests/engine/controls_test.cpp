@@ -5,10 +5,12 @@
 #include <atomic>
 #include <cmath>
 #include <future>
+#include <latch>
 #include <map>
 #include <stdexcept>
 
 #include "bolide/watermark.h"
+#include "decoding/controls.h"
 #include "engine/tiny_model.h"
 #include "executor/expect_error.h"
 
@@ -101,6 +103,45 @@ TEST_F(Controlled, BanningEverythingFailsOnlyThatRequest) {
   expect_error([&] { run(sampling); }, ErrorCode::invalid_argument, {"bans every token", "after 3 tokens"});
   EXPECT_TRUE(comes_to_rest(engine));
   EXPECT_EQ(run(sampling, 3).tokens.size(), 3);
+}
+
+TEST_F(Controlled, RequestsWaitForRoomForTheirRecords) {
+  constexpr int kRequests = 40;  // Their records take 2 MB each.
+  Request request = seeded("Hi", 6);
+  request.sampling.frequency_penalty = 1;
+  request.sampling.logit_bias = {{7, 9}};
+  request.sampling.banned_words = {"a"};
+  const Ids expected = ids_of(engine.generate(request).tokens);
+  // As the checkpoint's bans, which are quicker to read than words.
+  std::string bans = "[97], [32, 97]";
+  for (int i = 0; i < 125'000; ++i) bans += ",[97]";
+  model.write("generation_config.json", R"({"bad_words_ids": [)" + bans + "]}");
+  Engine crowded(model.options({.max_sequences = kRequests}));
+  std::promise<void> all_queued;
+  const std::shared_future<void> queued = all_queued.get_future();
+  crowded.submit({.prompt = "a", .max_tokens = 1, .on_logits = [&](auto, auto) { queued.wait(); }}, [](Output&&) {});
+  std::vector<Ids> outputs(kRequests);
+  std::latch ended(kRequests);
+  for (Ids& output : outputs) {
+    crowded.submit(request, [&](Output&& part) {
+      for (const ScoredToken& token : part.tokens) output.push_back(token.id);
+      if (part.finish) ended.count_down();
+    });
+  }
+  all_queued.set_value();
+  ended.wait();
+  EXPECT_GT(crowded.stats().preemptions, 0);
+  EXPECT_THAT(outputs, Each(is_bit_exact() ? testing::Matcher<Ids>(expected) : testing::SizeIs(6)));
+}
+
+TEST(Records, GrowWithTheSequenceOnlyForNgrams) {
+  RecordWriter writer;
+  Controls controls{.rules = {.repetition = 2}};
+  controls.ban(Ids{1, 2, 3});
+  const auto bytes = [&](int length) { return writer.write(controls, Ids(length, 7), 256).size(); };
+  EXPECT_EQ(bytes(100'000), bytes(10));
+  controls.rules.ngram = 2;
+  EXPECT_GT(bytes(100'000), 400'000);
 }
 
 TEST_F(Controlled, DefaultsComeFromTheGenerationConfig) {

@@ -8,9 +8,11 @@
 #include <string>
 
 #include "backends/cpu/cpu_backend.h"
+#include "bolide/check.h"
 #include "compiler/compile.h"
 #include "core/error.h"
 #include "core/quantized.h"
+#include "engine/rolling.h"
 #include "ops/linear.h"
 #include "ops/quantize.h"
 #include "runtime/record_store.h"
@@ -141,6 +143,10 @@ void check_options(const EngineOptions& options) {
   if (!(options.memory_fraction > 0 && options.memory_fraction <= 1)) {
     fail(ErrorCode::invalid_argument, "memory_fraction should be above 0 and at most 1, found {}",
          options.memory_fraction);
+  }
+  if (options.rolling_window != 0) {
+    const RollingRules any_model{.can_roll = true, .longest_cache = kMaxRollingTokens};
+    any_model.check({options.rolling_window, options.attention_sinks});
   }
   check_option("max_prompt_tokens", options.max_prompt_tokens, kMostTokens);
   check_option("max_context", options.max_context, kMostTokens);

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "bolide/check.h"
 #include "core/error.h"
 #include "engine/sampling.h"
 #include "text/tokenizer/utf8.h"
@@ -87,6 +88,8 @@ void Validator::check(const Request& request) {
   check_stop_strings(request.stop);
   check_stop_sequences(request.stop_sequences);
 }
+
+void check_request(const Request& request) { Validator::check(request); }
 
 Job Validator::make_job(RequestId id, const Request& request, std::vector<Token> prompt,
                         std::shared_ptr<const AdapterClaim> adapter) const {

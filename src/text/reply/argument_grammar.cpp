@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "text/grammar/ebnf.h"
+#include "text/grammar/schema.h"
 
 namespace bolide::reply {
 namespace {
@@ -93,10 +94,37 @@ std::string parameter_grammar(GrammarBuilder& builder, const CallSyntax& syntax,
   return marks_strings && types != Types{.string = true} ? any_of({text, as_json()}) : text;
 }
 
+// A function takes the parameters that it lists. Few schemas say so, and a model would go on to invent more.
+std::string without_unlisted_parameters(const Tool& tool) {
+  Json schema = *tool.schema;
+  const auto is_listed = [&](const Json& key) {
+    return key.is_string() && tool.parameters.contains(key.get<std::string>());
+  };
+  if (schema.contains("properties") && other_keyword(schema, {"type", "properties", "required"}).empty() &&
+      std::ranges::all_of(schema.value("required", Json::array()), is_listed)) {
+    schema["additionalProperties"] = false;
+  }
+  return schema.dump();
+}
+
 }  // namespace
 
+void drop_unenforceable_schemas(Tools& tools) {
+  grammar::Budget budget;
+  grammar::Rules rules(budget);
+  grammar::JsonRules json(rules, budget);
+  for (auto& [name, tool] : tools) {
+    try {
+      grammar::add_schema(tool.schema->dump(), rules, json, budget);
+    } catch (const Error&) {
+      tool = {.schema = std::make_shared<const Json>(Json{{"type", "object"}})};
+      tool.object = tool.schema.get();
+    }
+  }
+}
+
 std::string arguments_grammar(GrammarBuilder& builder, const CallSyntax& syntax, const std::string& name, Tool& tool) {
-  if (!syntax.has_parameters() && syntax.quote.empty()) return json_part(builder, tool.schema->dump());
+  if (!syntax.has_parameters() && syntax.quote.empty()) return json_part(builder, without_unlisted_parameters(tool));
 
   const Json& object = *tool.object;
   const std::string other = other_keyword(object, {"type", "properties", "required", "additionalProperties"});

@@ -53,6 +53,8 @@ void constrain(Plan& plan, std::optional<OutputFormat>& format) {
     if (!plan.requires_call) return;
     fail(ErrorCode::invalid_argument, "a format with 'after' cannot be combined with a required tool call");
   }
+  // Agents offer many tools, and one that may never be called must not fail the request.
+  if (!plan.requires_call) drop_unenforceable_schemas(plan.tools);
   GrammarBuilder builder(plan);
   const std::string reasoning = reasoning_grammar(builder, plan);
   std::vector<std::string> answers;

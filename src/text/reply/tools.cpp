@@ -83,7 +83,7 @@ Tool read_tool(const std::string& name, const Json& function) {
   Tool tool{.schema = std::make_shared<const Json>(std::move(schema))};
   Definitions definitions(*tool.schema);
   const Json* referent = definitions.referent(*tool.schema);
-  const Json& object = *(tool.object = referent ? referent : tool.schema.get());
+  const Json& object = *(tool.object = referent && referent->is_object() ? referent : tool.schema.get());
   if (!object.contains("properties")) return tool;
   for (const auto& entry : object["properties"].items()) {
     const Types types = definitions.types_of(entry.value());

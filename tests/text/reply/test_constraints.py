@@ -94,3 +94,27 @@ def test_a_schema_that_tags_cannot_express_is_refused(parse):
     offered["function"]["parameters"]["oneOf"] = [{"required": ["a"]}]
     with pytest.raises(ValueError, match="'oneOf' at the top of the parameters of 'f'"):
         parse("qwen-xml", tools=[offered], **REQUIRED)
+
+
+def test_a_reference_to_a_schema_that_is_no_object_is_refused(parse):
+    offered = {"type": "function", "function": {"name": "f", "parameters": {"$ref": "#/$defs/a", "$defs": {"a": True}}}}
+    with pytest.raises(ValueError, match="ref' at the top of the parameters of 'f'"):
+        parse("qwen-xml", tools=[offered], **REQUIRED)
+
+
+@pytest.mark.parametrize(
+    ("more", "is_allowed"), [({}, False), ({"additionalProperties": True}, True), ({"required": ["b"]}, True)]
+)
+def test_a_call_has_only_the_parameters_that_its_tool_lists(parse, more, is_allowed):
+    offered = tool("f", a={"type": "integer"})
+    offered["function"]["parameters"] |= more
+    reply = '{"name": "f", "arguments": {"a": 1, "b": 2}}'
+    assert parse("plain JSON", reply, tools=[offered], **REQUIRED).is_allowed == is_allowed
+
+
+def test_a_schema_that_cannot_be_enforced_fails_only_a_required_call(parse):
+    tools = [tool("tag", tags={"type": "array", "uniqueItems": True}), *TOOLS]
+    for call, is_allowed in {'"tag", "arguments": {"tags": [1]}': True, '"count", "arguments": {}': False}.items():
+        assert parse("plain JSON", f'{{"name": {call}}}', tools=tools, checks_grammar=True).is_allowed == is_allowed
+    with pytest.raises(ValueError, match="uniqueItems"):
+        parse("plain JSON", tools=tools, **REQUIRED)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "core/error.h"
@@ -23,7 +24,8 @@ void check_limits(const RequestLimits& limits, const Job& job) {
     }
   };
   const Request& request = job.settings;
-  check("max_best_of", limits.max_best_of, request.best_of.value_or(request.n));
+  check("max_best_of", limits.max_best_of,
+        std::max(request.best_of.value_or(request.n), request.beams.width.value_or(1)));
   check("max_stop_sequences", limits.max_stop_sequences, std::ssize(request.stop));
   check("max_top_n_tokens", limits.max_top_n_tokens, request.logprobs.value_or(0));
   check("max_client_batch_size", limits.max_client_batch_size, std::ssize(job.prompts));
@@ -71,6 +73,15 @@ class Generation {
 
   void abort(const Failure& failure) {
     update([&] { end_with(failure); });
+  }
+
+  // A stream that waits in the queue for its first Output begins all the same, or a proxy would give up on it.
+  void keep_alive() {
+    update([&] {
+      if (state_ != State::replying) return;
+      if (!stream_is_open_) open_stream();
+      responder_->write(format_->keep_alive_event());
+    });
   }
 
  private:
@@ -122,7 +133,6 @@ class Generation {
     HttpResponse start{
         .content_type = "text/event-stream", .headers = format_->stream_headers(), .body = format_->first_events()};
     start.headers.insert(start.headers.end(), {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}});
-    responder_->keep_alive_with(format_->keep_alive_event());
     responder_->open(start);
     stream_is_open_ = true;
   }
@@ -189,6 +199,11 @@ void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> f
   responder->on_cancel([weak = std::weak_ptr(generation)] {
     if (const auto alive = weak.lock()) alive->abort(stopping());
   });
+  if (job.stream) {
+    responder->on_silence([weak = std::weak_ptr(generation)] {
+      if (const auto alive = weak.lock()) alive->keep_alive();
+    });
+  }
   try {
     // Samples that do not compete are requests of their own. The k-th adds k to the seed.
     const Request& settings = job.settings;

@@ -1,6 +1,6 @@
 // Running one HTTP request's work on the Engine, whatever its protocol. The reply begins only once every choice is
-// queued and its grammar compiled, so a refusal always gets its own status. The first failure or a hang-up cancels
-// every choice.
+// queued, and one with a grammar once that has given a token or the wait grows long, so that a refusal gets its own
+// status. The first failure or a hang-up cancels every choice.
 #pragma once
 
 #include <memory>

@@ -63,13 +63,27 @@ def test_liveness_follows_progress(binaries):
         assert server.logged().count("finished no step") == 1
 
 
-def test_a_silent_stream_is_kept_alive(binaries):
+@pytest.mark.parametrize("output_format", [None, {"type": "json_object"}])
+def test_a_silent_stream_is_kept_alive(binaries, output_format):
+    request = {"prompt": "<stall>", "stream": True, "response_format": output_format}
     with (
         Server(binaries / "bolide_scripted", 1000, "--keep-alive", 0.2) as server,
-        server.connect(raw_post({"prompt": "<stall>", "stream": True})) as connection,
+        server.connect(raw_post(request)) as connection,
     ):
         reply = read_reply(connection)
         assert [reply.readline()[:1] for _ in range(4)] == [b":", b"\n", b":", b"\n"]
+
+
+def test_a_queued_response_is_kept_alive_with_events(binaries):
+    with (
+        Server(binaries / "bolide_scripted", 1000, "--keep-alive", 0.2) as server,
+        server.connect(raw_post({"input": "<stall>", "stream": True}, "/v1/responses")) as connection,
+    ):
+        reply = read_reply(connection)
+        events = events_of(b"".join(reply.readline() for _ in range(4 * 3)))
+    assert [(event["sequence_number"], event["type"]) for event in events[1:]] == [
+        (number, "response.in_progress") for number in (1, 2, 3)
+    ]
 
 
 def test_the_bound_on_open_requests(binaries):

@@ -106,6 +106,21 @@ def test_the_end_of_sequence_is_a_special_token(smol):
     ]
 
 
+def test_tokens_add_up_to_a_text_that_keeps_special_ones(smol):
+    parameters = {"max_new_tokens": 4, "skip_special_tokens": False, "ignore_eos": True, "details": True}
+    request = {"inputs": "<|im_start|>user\nHi<|im_end|>\n", "parameters": parameters}
+    whole = smol.post(request, "/generate")
+    for tokens in (whole["details"]["tokens"], [event["token"] for event in smol.post(request, "/generate_stream")]):
+        assert tokens[0]["special"] and "".join(token["text"] for token in tokens) == whole["generated_text"]
+
+
+def test_the_tokenizers_replies_are_limited(binaries):
+    with Server(binaries / "bolide_scripted", 100, "--max-unread-bytes", 1000) as server:
+        assert len(server.post({"inputs": "a" * 10}, "/tokenize")) == 10
+        for path, request in {"/tokenize": {"inputs": "a" * 100}, "/detokenize": {"tokens": [97] * 1001}}.items():
+            assert "limit of 1000 bytes" in server.post(request, path, 422)["error"]
+
+
 def test_what_turns_sampling_on(tiny_text):
     def seed(**parameters):
         return generate(tiny_text, details=True, **parameters)["details"]["seed"]

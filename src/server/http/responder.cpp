@@ -86,9 +86,9 @@ void Responder::close(std::string_view data) {
   notify(std::move(lock));
 }
 
-void Responder::keep_alive_with(std::string text) {
+void Responder::on_silence(std::function<void()> callback) {
   const std::lock_guard lock(mutex_);
-  keep_alive_ = std::move(text);
+  on_silence_ = std::move(callback);
 }
 
 void Responder::on_cancel(std::function<void()> callback) {
@@ -146,9 +146,10 @@ void Responder::end(bool delivered) {
 
 void Responder::break_silence() {
   std::unique_lock lock(mutex_);
-  if (!streaming_ || ended_ || !std::exchange(silent_, true)) return;
-  unframed_ += keep_alive_;
-  notify(std::move(lock));
+  if (!on_silence_ || ended_ || !std::exchange(silent_, true)) return;
+  const std::function<void()> callback = on_silence_;
+  lock.unlock();
+  callback();
 }
 
 }  // namespace bolide::server

@@ -33,9 +33,8 @@ class Responder {
   std::size_t write(std::string_view data);
   void close(std::string_view data);
 
-  // Text that an open stream sends whenever it has been silent for a while.
-  void keep_alive_with(std::string text);
-
+  // Calls `callback`, on the connection's thread, whenever nothing has been written for a while.
+  void on_silence(std::function<void()> callback);
   // Calls `callback` once if the client hangs up or the server stops, at once if that has already happened.
   void on_cancel(std::function<void()> callback);
   // Calls `callback` once with the status when the reply has left or cannot, at once if that has already happened.
@@ -45,7 +44,7 @@ class Responder {
   bool take(std::string& wire);
   void cancel();
   void end(bool delivered);
-  // Sends the keep-alive text if nothing was written since the last call.
+  // Reports a silence if nothing was written since the last call.
   void break_silence();
 
  private:
@@ -57,7 +56,6 @@ class Responder {
   std::mutex mutex_;
   std::string framed_;    // Ready for the wire.
   std::string unframed_;  // The stream's next chunk.
-  std::string keep_alive_;
   bool streaming_ = false;
   bool ended_ = false;
   bool woken_ = false;
@@ -67,6 +65,7 @@ class Responder {
   int status_ = kClientLeft;
   std::function<void(int)> on_end_;
   std::function<void()> on_cancel_;
+  std::function<void()> on_silence_;
 };
 
 }  // namespace bolide::server

@@ -39,9 +39,16 @@ class ResponseReply final : public BlockReply {
 
   std::string first_events() override {
     std::string events;
-    const JsonObject pending = JsonObject().object("response", response("in_progress", /*items=*/0));
-    emit(events, "response.created", pending);
-    emit(events, "response.in_progress", pending);
+    emit_pending(events, "response.created");
+    emit_pending(events, "response.in_progress");
+    return events;
+  }
+
+  // Codex's idle timer takes no notice of comments.
+  std::string keep_alive_event() override {
+    if (!blocks().empty()) return BlockReply::keep_alive_event();
+    std::string events;
+    emit_pending(events, "response.in_progress");
     return events;
   }
 
@@ -117,6 +124,10 @@ class ResponseReply final : public BlockReply {
 
   void emit(std::string& events, std::string_view type, JsonObject members) {
     append_named_event(events, type, members.integer("sequence_number", sequence_++));
+  }
+
+  void emit_pending(std::string& events, std::string_view type) {
+    emit(events, type, JsonObject().object("response", response("in_progress", /*items=*/0)));
   }
 
   void emit_item(std::string& events, std::string_view type, const JsonObject& json) {

@@ -25,11 +25,15 @@ std::string tgi_error_json(const Failure& failure) {
 // Gives each token of a choice its own text, such that those that are not special add up to the generated text.
 class Speller {
  public:
-  explicit Speller(const Engine& engine) : engine_(engine) {}
+  Speller(const Engine& engine, bool skips_special) : engine_(engine), skips_special_(skips_special) {}
 
   // `text` is the whole generated text if this is the last token, or else null.
   std::string spell(Token token, const std::string* text) {
-    if (engine_.is_special(token)) return engine_.token_bytes(token);
+    if (engine_.is_special(token)) {
+      std::string name = engine_.token_bytes(token);
+      if (!skips_special_) spelled_ += name.size();
+      return name;
+    }
     if (text) return text->substr(std::min(spelled_, text->size()));  // A stop string may have ended within it.
     held_ += engine_.token_bytes(token);
     std::string piece;
@@ -45,7 +49,8 @@ class Speller {
 
  private:
   const Engine& engine_;
-  std::string held_;  // The start of a character.
+  bool skips_special_;  // The generated text does.
+  std::string held_;    // The start of a character.
   std::size_t spelled_ = 0;
 };
 
@@ -58,7 +63,7 @@ class GenerateReply final : public ReplyFormat {
         prefix_(call.full_text ? std::get<std::string>(call.job.prompts.front()) : ""),
         details_(call.details),
         in_array_(call.in_array),
-        speller_(engine_),
+        speller_(engine_, call.job.settings.skip_special_tokens),
         candidates_(call.job.choices()) {}
 
   void on_queued() override { queued_ = Clock::now(); }
@@ -171,7 +176,7 @@ class GenerateReply final : public ReplyFormat {
       open_token(prefill, token.id, engine_.token_bytes(token.id), token.logprob);
       prefill += '}';
     });
-    Speller speller(engine_);
+    Speller speller = speller_;
     append_each(tokens, output.tokens, [&](const ScoredToken& token) {
       const bool is_last = &token == &output.tokens.back();
       append_token(tokens, token.id, speller.spell(token.id, is_last ? &output.text : nullptr), token.logprob);
@@ -207,8 +212,8 @@ class GenerateReply final : public ReplyFormat {
   const bool details_;
   const bool in_array_;
   Clock::time_point queued_;
+  Speller speller_;  // Each unstreamed choice has a copy.
   // Of a stream.
-  Speller speller_;
   std::string text_;
   std::int64_t index_ = 0;
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/error.h"
 #include "server/controls.h"
 #include "server/json_writer.h"
 #include "server/openai/request.h"
@@ -37,6 +38,13 @@ std::vector<ByteRange> locate(const Engine& engine, std::span<const Token> token
   return ranges;
 }
 
+// A token's entry or text can be fifty times as long as what asked for it.
+void check_reply_size(const ServedModel& model, std::size_t bytes) {
+  if (bytes <= model.limits.max_unread_bytes) return;
+  fail(ErrorCode::invalid_argument, "the reply would exceed the limit of {} bytes: send less at a time",
+       model.limits.max_unread_bytes);
+}
+
 struct Located {
   std::string text;
   std::string tokens_json;
@@ -56,6 +64,7 @@ Located locate_prompt(const ServedModel& model, Job job) {
     JsonObject token = JsonObject().integer("id", prompt.tokens[index]).text("text", text.substr(begin, end - begin));
     token.integer("start", static_cast<std::int64_t>(begin)).integer("stop", static_cast<std::int64_t>(end));
     json.append(json.size() > 1 ? "," : "") += token.str();
+    check_reply_size(model, json.size());
   }
   return {.text = std::move(*prompt.text), .tokens_json = json + ']'};
 }
@@ -92,6 +101,11 @@ void detokenize(const Exchange& exchange, const Field& body) {
   const std::vector<Token> tokens = fields["tokens"].required().tokens();
   const bool skips = fields["skip_special_tokens"].boolean().value_or(false);
   fields.finish();
+  std::size_t bytes = 0;
+  for (const Token token : tokens) {
+    if (token < model.engine.model().vocabulary)
+      check_reply_size(model, bytes += model.engine.token_bytes(token).size());
+  }
   exchange.responder->send({.body = JsonObject().text("prompt", model.engine.detokenize(tokens, skips)).str()});
 }
 

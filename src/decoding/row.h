@@ -32,6 +32,8 @@ class Row {
   BOLIDE_PORTABLE Team& team() const { return team_; }
   BOLIDE_PORTABLE int vocabulary() const { return vocabulary_; }
 
+  // Null if anything is laid over them.
+  BOLIDE_PORTABLE const float* plain_logits() const { return overlay_.hidden ? nullptr : logits_; }
   BOLIDE_PORTABLE bool is_narrowed() const { return listed_ >= 0; }
 
   // Depths are measured from `best`. `own_best` is the best that for_all() gave this thread.

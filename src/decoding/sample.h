@@ -51,7 +51,6 @@ BOLIDE_PORTABLE std::int32_t choose(Team& team, const float* logits, int vocabul
   using namespace sampling;
   // Outside of these, arithmetic with the temperature could overflow, and the outcome no longer changes.
   constexpr float kLowestTemperature = 1e-20f, kHighestTemperature = 1e20f;
-  const auto nothing_else = [](int, const Group&) {};
   const bool is_greedy = choice.temperature < kLowestTemperature || choice.top_k == 1;
   const bool is_edited = choice.record || choice.allowed;
 
@@ -59,7 +58,7 @@ BOLIDE_PORTABLE std::int32_t choose(Team& team, const float* logits, int vocabul
   Normalizer normalize;
   if (choice.alternatives >= 0 || token >= 0) {
     Row row(team, logits, vocabulary);
-    const Leader best = survey(row, nothing_else);
+    const Leader best = find_likeliest(row);
     if (!(fabsf(best.score) < INFINITY)) return Chosen::kNotFinite;
     const std::uint64_t total = sum_masses(row, kAnyDepth, 1, [](float) { return 0.0f; }).total;
     normalize = {best.score, logf(static_cast<float>(total) / kMassOfBest)};
@@ -71,7 +70,7 @@ BOLIDE_PORTABLE std::int32_t choose(Team& team, const float* logits, int vocabul
     Row row(team, logits, vocabulary, make_overlay(team, logits, vocabulary, choice, previous_token, origin));
     Lottery lottery{Noise(choice.seed, choice.position), lower(choice.temperature, kHighestTemperature)};
     Bounds bounds;
-    const Leader best = is_greedy ? survey(row, nothing_else) : survey(row, [&](int index, const Group& group) {
+    const Leader best = is_greedy ? find_likeliest(row) : survey(row, [&](int index, const Group& group) {
       bounds.add(index, lottery.bound_from(group.number, group.top()));
     });
     if (!(fabsf(best.score) < INFINITY)) return is_edited && best.score < 0 ? Chosen::kAllBanned : Chosen::kNotFinite;

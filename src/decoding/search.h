@@ -83,4 +83,10 @@ BOLIDE_PORTABLE Leader survey(Row<Team>& row, Also also) {
   return best;
 }
 
+// The survey for one who needs nothing else of it. A team may have a quicker overload.
+template <class Team>
+BOLIDE_PORTABLE Leader find_likeliest(Row<Team>& row) {
+  return survey(row, [](int, const Group&) {});
+}
+
 }  // namespace bolide::sampling

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "decoding/cutoff.h"
+#include "decoding/search.h"
 
 namespace bolide {
 
@@ -77,5 +78,36 @@ class SerialTeam {
   int shortlist_[sampling::kShortlist];
   std::uint64_t bins_[sampling::kBins];
 };
+
+// In lanes that the compiler makes into vectors, and then once more over the run that held the best.
+inline sampling::Leader find_likeliest(sampling::Row<SerialTeam>& row) {
+  constexpr int kLanes = 8, kRun = 256;
+  const float* const logits = row.plain_logits();
+  if (!logits) return sampling::find_likeliest(row);
+  float best = -INFINITY, sum = 0;
+  int best_run = 0;
+  for (int run = 0; run < row.vocabulary(); run += kRun) {
+    const int end = std::min(run + kRun, row.vocabulary());
+    float tops[kLanes], sums[kLanes] = {};
+    std::ranges::fill(tops, best);
+    const auto take = [&](int lane, float logit) {
+      tops[lane] = higher(tops[lane], logit);
+      sums[lane] += logit;
+    };
+    int token = run;
+    for (; token + kLanes <= end; token += kLanes) {
+      for (int lane = 0; lane < kLanes; ++lane) take(lane, logits[token + lane]);
+    }
+    for (; token < end; ++token) take(0, logits[token]);
+    for (int lane = 0; lane < kLanes; ++lane) {
+      sum += sums[lane];
+      if (tops[lane] > best) best = tops[lane], best_run = run;
+    }
+  }
+  if (sum != sum) return {INFINITY, 0, INFINITY};
+  row.set_best(best, best);
+  return {best, static_cast<std::int32_t>(std::find(logits + best_run, logits + row.vocabulary(), best) - logits),
+          best};
+}
 
 }  // namespace bolide

@@ -6,6 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <limits>
 
+#include "bolide/check.h"
+#include "cli/bench/step.h"
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/launcher.h"
@@ -39,6 +41,17 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
                       const std::string& description) {
   return command.add_option_function<std::string>(
       name, [&text](const std::string& value) { text = value; }, description);
+}
+
+// What is wrong whatever the model is a wrong command line, and is found before any download.
+void check_values(const EngineOptions& engine, const Request& request = {}, std::span<const std::string> steps = {}) {
+  try {
+    check_options(engine);
+    check_request(request);
+    for (const std::string& step : steps) parse_step_mix(step);
+  } catch (const Error& error) {
+    throw CLI::ValidationError(error.what());
+  }
 }
 
 enum class Use { talk, host };
@@ -254,14 +267,24 @@ void add_generate(CLI::App& app, int& status) {
   CLI::Option* raw = command.add_flag("--raw", options->raw, "Continue the prompt as it is, without the chat template");
   add_talk_options(command, options->talk, std::to_string(kDefaultMaxTokens));
   raw->excludes("--system");
-  command.callback([options, &status] { status = run_generate(*options); });
+  Request& settings = options->talk.settings;
+  CLI::Option* logprobs = command.add_option("--logprobs", settings.logprobs,
+                                             "Print a line for each token, with this many of the likeliest");
+  command.add_flag("--echo", settings.echo, "The same for the prompt's tokens")->needs(logprobs);
+  command.callback([options, &status] {
+    check_values(options->talk.engine, options->talk.settings);
+    status = run_generate(*options);
+  });
 }
 
 void add_chat(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("chat", "Hold a conversation, a line for each message");
   const auto options = std::make_shared<TalkOptions>();
   add_talk_options(command, *options, "the room left in the context");
-  command.callback([options, &status] { status = run_chat(*options); });
+  command.callback([options, &status] {
+    check_values(options->engine, options->settings);
+    status = run_chat(*options);
+  });
 }
 
 // They are hidden, since the launcher's users know them and others do not need them.
@@ -347,6 +370,7 @@ void add_serve(CLI::App& app, int& status) {
   add_launcher_flags(command);
   command.callback([options, &command, &status] {
     options->notices = apply_launcher_flags(command);
+    check_values(options->engine);
     status = run_serve(*options);
   });
 }
@@ -356,7 +380,10 @@ void add_inspect(CLI::App& app, int& status) {
   const auto options = std::make_shared<InspectOptions>();
   command.add_flag("--json", options->json, "Print JSON");
   add_engine_options(command, options->engine, Use::host, true);
-  command.callback([options, &status] { status = run_inspect(*options); });
+  command.callback([options, &status] {
+    check_values(options->engine);
+    status = run_inspect(*options);
+  });
 }
 
 CLI::Option* add_replay_options(CLI::App& command, ReplayOptions& replay) {
@@ -420,6 +447,9 @@ void add_bench(CLI::App& app, int& status) {
     if (const auto flag = std::ranges::find_if(engine_flags, given); options->url && flag != engine_flags.end()) {
       throw CLI::ExcludesError("--url", (*flag)->get_name());
     }
+    if (!options->engine.adapters.empty()) {
+      throw CLI::ValidationError("--lora", "bench times adapters only with --step ...,lora=COUNTxRANK");
+    }
     options->sampling.temperature = options->workload->drawing.temperature;
     options->replay->drawing = options->workload->drawing;
     if (given(requests)) options->replay->requests = options->workload->requests;
@@ -427,6 +457,7 @@ void add_bench(CLI::App& app, int& status) {
     if (given(trace) || (!options->steps.empty() && std::ranges::none_of(workload_flags, given))) {
       options->workload.reset();
     }
+    check_values(options->engine, {.sampling = options->sampling}, options->steps);
     status = run_bench(*options);
   });
 }
@@ -456,7 +487,10 @@ void add_quantize(CLI::App& app, int& status) {
     constexpr std::string_view kApplicable[] = {"--revision", "--device", "--dtype", "--threads"};
     if (std::ranges::count(kApplicable, flag->get_name()) == 0) command.remove_option(flag);
   }
-  command.callback([parsed, &status] { status = run_quantize(*parsed); });
+  command.callback([parsed, &status] {
+    check_values(parsed->options.engine);
+    status = run_quantize(*parsed);
+  });
 }
 
 void add_perplexity(CLI::App& app, int& status) {
@@ -468,7 +502,10 @@ void add_perplexity(CLI::App& app, int& status) {
   add_text(command, "--against", options.against, "Compare with this model, to which the engine flags do not apply");
   add_corpus_options(command, options.corpus, "all");
   command.add_flag("--json", parsed->json, "Print JSON");
-  command.callback([parsed, &status] { status = run_perplexity(*parsed); });
+  command.callback([parsed, &status] {
+    check_values(parsed->options.engine);
+    status = run_perplexity(*parsed);
+  });
 }
 
 void add_detect(CLI::App& app, int& status) {
@@ -481,7 +518,10 @@ void add_detect(CLI::App& app, int& status) {
   command.add_option("--watermark-key", parsed->watermark.key, "As when the text was made")->capture_default_str();
   command.add_option("--watermark-gamma", parsed->watermark.gamma, "As when the text was made")->capture_default_str();
   command.add_flag("--json", parsed->json, "Print JSON");
-  command.callback([parsed, &status] { status = run_detect(*parsed); });
+  command.callback([parsed, &status] {
+    check_values(parsed->engine, {.sampling = {.watermark = parsed->watermark}});
+    status = run_detect(*parsed);
+  });
 }
 
 // The usual soft limit of 1,024 would cap the streams of a server, or of a benchmark's client.

@@ -35,13 +35,30 @@ class InterruptTrap {
   struct sigaction previous_{};
 };
 
+// A line for each token: its id, its bytes in quotes and its log-probability, and the same for the likeliest.
+std::string scores_text(const Engine& engine, const Output& part) {
+  const auto fields = [&](Token id, std::optional<float> logprob) {
+    return fmt::format("{}\t{:?}\t{}", id, engine.token_bytes(id), logprob ? fmt::to_string(*logprob) : "");
+  };
+  std::string text;
+  for (const auto* tokens : {&part.prompt, &part.tokens}) {
+    for (const ScoredToken& token : *tokens) {
+      text += fields(token.id, token.logprob);
+      for (const Candidate& other : token.top) text += '\t' + fields(other.id, other.logprob);
+      text += '\n';
+    }
+  }
+  return text;
+}
+
 // Prints the answer as it comes, and ends its last line. Returns what was shown.
 std::string stream_answer(Engine& engine, Request request, const std::function<bool()>& is_interrupted = {}) {
-  const bool limited = request.max_tokens.has_value();
+  const bool limited = request.max_tokens.has_value(), shows_scores = request.logprobs.has_value();
   std::string shown;
   const auto show = [&](const Output& part) {
-    print(part.text);
-    shown += part.text;
+    const std::string text = shows_scores ? scores_text(engine, part) : part.text;
+    print(text);
+    shown += text;
     return true;
   };
   const Output answer = engine.generate(std::move(request), show, is_interrupted);

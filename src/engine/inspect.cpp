@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "bolide/check.h"
 #include "engine/devices.h"
 #include "engine/sizing.h"
 #include "engine/source.h"

@@ -6,6 +6,7 @@
 #include <random>
 #include <utility>
 
+#include "bolide/check.h"
 #include "core/log.h"
 #include "engine/devices.h"
 #include "engine/sizing.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "bolide/check.h"
 #include "core/error.h"
 #include "core/host.h"
 #include "engine/devices.h"

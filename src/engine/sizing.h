@@ -18,9 +18,6 @@ struct Layout {
   int resident_pages = 0;  // See PoolOptions.
 };
 
-// Fails with invalid_argument for a value that is wrong whatever the model.
-void check_options(const EngineOptions& options);
-
 bool wants_adapters(const EngineOptions& options);
 DType dtype_for(const Checkpoint& checkpoint, const EngineOptions& options);
 Model build_for(const Checkpoint& checkpoint, const Target& target, const EngineOptions& options);

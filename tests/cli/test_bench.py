@@ -126,7 +126,7 @@ def test_a_server_that_is_not_listening(bolide):
     "mix", ["", "prefix=9", "decode=4", "decode=0x1", "prompt=1x1,", "decode=1x1,decode=1x1", "prompt=1x9999999999"]
 )
 def test_a_wrong_step_fails_before_loading(bolide, tmp_path, mix):
-    assert "--step must be" in bolide.error("bench", tmp_path, "--step", mix)
+    assert "--step must be" in bolide.error("bench", tmp_path, "--step", mix, status=2)
 
 
 def test_a_workload_beyond_the_context(bolide, tmp_path):

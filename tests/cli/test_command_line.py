@@ -21,6 +21,19 @@ def test_version_and_help(bolide):
         ("generate --max-tokens 0", "--max-tokens: must be a number of at least 1, but is '0'"),
         ("generate --temperature nan", "--temperature"),
         ("generate --raw --system a", "excludes"),
+        ("generate m --device quantum", "quantum"),
+        ("generate m --top-p 2", "top_p"),
+        ("generate m --top-p-decay 2", "factor"),
+        ("generate m --logprobs 21", "logprobs"),
+        ("chat m --time-limit 0", "time_limit"),
+        ("chat m --rolling-window 5", "at least 128"),
+        ("serve m --capacity-policy lru", "never-evict"),
+        ("inspect m --dtype float8", "float8"),
+        ("perplexity m text --kv-cache-dtype int4", "int4"),
+        ("detect m --watermark-gamma 1", "gamma"),
+        ("bench m --quantize int5", "fp8, int8 or int4"),
+        ("bench m --min-p 2", "min_p"),
+        ("bench m --lora a=b", "--lora"),
         ("serve --port 70000", "--port"),
         ("serve --client-timeout nan", "--client-timeout"),
         ("serve --threads -1", "--threads"),
@@ -61,7 +74,6 @@ def test_inspect_shows_the_formats(bolide, tmp_path):
     write_config(tmp_path)
     assert formats("--no-pack-weights") == ({"bfloat16"}, [], "bfloat16")
     assert formats("--quantize=int4", "--kv-cache-dtype=int8") == ({"int4/128+offsets", "bfloat16"}, [], "int8")
-    assert "fp8, int8 or int4" in bolide.error("bench", tmp_path, "--random-weights", "--quantize=int5")
     settings = {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8", "exclude_modules": ["lm_head"]}
     write_config(tmp_path, quantization_config=settings)
     assert formats() == ({"fp8", "bfloat16"}, ["fp8 static"], "fp8")

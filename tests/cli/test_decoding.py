@@ -100,7 +100,6 @@ def test_stop_tokens_and_malformed_flags(bolide, gpt2):
     assert ours(bolide, gpt2, PROMPT, "--stop-tokens", "262,4141") == " the capital of\n"
     for flag, value in [("--stop-tokens", "1,"), ("--ban-tokens", "a"), ("--logit-bias", "7"), ("--top-p-floor", 0.5)]:
         assert flag in bolide.error("generate", gpt2, "--prompt", "a", flag, value, status=2)
-    assert "factor" in bolide.error("generate", gpt2, "--prompt", "a", "--top-p-decay", 2)
 
 
 def test_a_watermark_is_found_in_the_text_with_its_key(bolide, gpt2):

@@ -83,8 +83,20 @@ def test_errors(bolide, gpt2, tmp_path):
     assert "--system needs a chat template" in bolide.error("generate", gpt2, "-p", "a", "--system", "b")
     assert "no chat template" in bolide.error("chat", gpt2)
     assert "config.json" in bolide.error("generate", tmp_path, "-p", "a")
-    assert "quantum" in bolide.error("generate", gpt2, "-p", "a", "--device", "quantum")
-    assert "top_p" in bolide.error("generate", gpt2, "-p", "a", "--top-p", 2)
+
+
+def test_a_time_limit_cuts_the_answer(bolide, gpt2):
+    result = bolide("generate", gpt2, "-p", "a", "--min-tokens", 1000, "--max-tokens", 1000, "--time-limit", 0.001)
+    assert "cut off: raise --time-limit" in result.stderr
+
+
+def test_logprobs_give_a_line_for_each_token(bolide, gpt2):
+    result = bolide("generate", gpt2, "-p", "One\ttwo\n", "--max-tokens", 3, "--logprobs", 2, "--echo")
+    first, *lines = [line.split("\t") for line in result.stdout.splitlines()]
+    assert first == ["3198", '"One"', ""]
+    assert [line[1] for line in lines[:3]] == ['"\\t"', '"two"', '"\\n"']
+    assert [len(line) for line in lines] == [9] * 6
+    assert all(line[:3] == line[3:6] and 0 > float(line[5]) > float(line[8]) for line in lines[3:])
 
 
 def test_a_full_disk_is_an_error(binaries, gpt2):

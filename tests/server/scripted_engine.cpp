@@ -14,6 +14,7 @@
 #include <thread>
 #include <unordered_set>
 
+#include "bolide/check.h"
 #include "bolide/engine.h"
 #include "bolide/perplexity.h"
 #include "bolide/quantize.h"
@@ -222,6 +223,10 @@ StepProfile Engine::profile_step(const StepMix&, const Sampling&) {
           .bytes_per_second = 2e12,
           .flops_per_second = 1e14};
 }
+
+void check_options(const EngineOptions&) {}
+
+void check_request(const Request&) {}
 
 Inspection inspect(const EngineOptions&) { return {.problems = {"a script has no model"}}; }
 

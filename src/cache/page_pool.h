@@ -41,6 +41,8 @@ class PagePool {
   Page allocate();
   // Holds the page with this key, or returns kNoPage.
   Page acquire(PrefixKey key);
+  // Adds a holder to a page that is held.
+  void share(Page page) { ++entries_[page].holders; }
   void release(Page page);
 
   // Offers a held page to later sequences, in place of any other with that key.

@@ -82,8 +82,38 @@ int PageTable::borrow(const Hit& hit) {
   return restored;
 }
 
-void PageTable::await_arrival() {
+void PageTable::prepare_for_rows() {
   if (arrival_ > 0) store_.host()->require(std::exchange(arrival_, 0));
+  for (int group = 0; group < std::ssize(originals_); ++group) {
+    store_.copy(group, originals_[group], groups_[group].pages[forked_]);
+  }
+  originals_.clear();
+}
+
+bool PageTable::can_fork(int position) const {
+  for (int group = 0; group < groups(); ++group) {
+    if (groups_[group].first > store_.first_page(group, position)) return false;
+  }
+  return arrival_ == 0 && !has_rolled_;
+}
+
+void PageTable::fork(const PageTable& other, int position) {
+  size_ = forked_ = position / store_.options().page_size;
+  published_ = std::min(other.published_, size_);
+  keys_ = other.keys_;
+  rewind(position);
+  for (int group = 0; group < groups(); ++group) {
+    auto& [pages, first] = groups_[group];
+    const std::vector<Page>& others = other.groups_[group].pages;
+    first = other.groups_[group].first;
+    pages.assign(others.begin(), others.begin() + size_);
+    for (int page = first; page < size_; ++page) store_.pool(group).share(pages[page]);
+    if (position % store_.options().page_size > 0) store_.pool(group).share(originals_.emplace_back(others[size_]));
+  }
+}
+
+void PageTable::rewind(int position) {
+  keys_.resize(std::min<std::size_t>(keys_.size(), position / store_.options().page_size + 1));
 }
 
 void PageTable::grow_to(int pages) {
@@ -125,6 +155,8 @@ void PageTable::withdraw() {
 }
 
 void PageTable::release() {
+  for (int group = 0; group < std::ssize(originals_); ++group) store_.pool(group).release(originals_[group]);
+  originals_.clear();
   for (int group = 0; group < groups(); ++group) {
     auto& [pages, first] = groups_[group];
     for (int page = size_; page-- > first;) store_.pool(group).release(pages[page]);

@@ -49,8 +49,16 @@ class PageTable {
   int borrow(const Hit& hit);
   // Whether some of its pages are still on their way from the host.
   bool is_arriving() const { return arrival_ > 0 && !store_.host()->is_done(arrival_); }
-  // The next step reads the pages.
-  void await_arrival();
+  // The next step reads the pages, and writes the last.
+  void prepare_for_rows();
+
+  // Whether it holds all that a row at this position reads. Submitted steps have written that.
+  bool can_fork(int position) const;
+  // Starts an empty table with the other's full pages before the position. The next page that it takes becomes a copy
+  // of the other's. From now on its tokens begin with those that the other has before the position.
+  void fork(const PageTable& other, int position);
+  // The tokens from this position on are going to be others. It has offered no page of theirs.
+  void rewind(int position);
 
   // The store has enough pages available.
   void grow_to(int pages);
@@ -81,6 +89,8 @@ class PageTable {
   std::vector<PrefixKey> keys_;  // Of the first 0, 1, 2... pages.
   int size_ = 0;
   int published_ = 0;
+  int forked_ = 0;
+  std::vector<Page> originals_;  // Of that page, in each group. Held from a fork until they are copied.
   bool has_rolled_ = false;
   std::vector<Page> sources_;
   std::int64_t arrival_ = 0;  // A batch of the host tier.

@@ -39,6 +39,11 @@ Page StateStore::restore(int group, PrefixKey key) {
   return page;
 }
 
+void StateStore::copy(int group, Page source, Page target) {
+  options_.copier->add(group, source, target);
+  sources_.emplace_back(group, source);
+}
+
 void StateStore::withdraw(PrefixKey key) {
   for (int group = 0; group < groups(); ++group) {
     pools_[group].withdraw(key);
@@ -56,9 +61,14 @@ void StateStore::begin_step() {
 }
 
 void StateStore::end_step() {
-  if (!host()) return;
-  for (int group = 0; group < groups(); ++group) save_ahead(group);
-  host()->flush();
+  if (host()) {
+    for (int group = 0; group < groups(); ++group) save_ahead(group);
+    host()->flush();
+  }
+  // After the host's copies, one of which may be saving what a target held before.
+  if (!sources_.empty()) options_.copier->flush();
+  for (const auto& [group, page] : sources_) pools_[group].release(page);
+  sources_.clear();
 }
 
 void StateStore::save_ahead(int group) {

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "cache/host_tier.h"
+#include "cache/page_copier.h"
 #include "cache/page_pool.h"
 #include "core/portable.h"
 
@@ -23,7 +25,8 @@ struct StoreOptions {
   bool share_prefixes = true;
   int resident_pages = std::numeric_limits<int>::max();  // See PoolOptions.
   HostTier* host = nullptr;
-  int step_pages = 0;  // About the most that one step allocates.
+  int step_pages = 0;            // About the most that one step allocates.
+  PageCopier* copier = nullptr;  // Only forks need it.
 };
 
 class StateStore {
@@ -56,6 +59,8 @@ class StateStore {
   Page allocate(int group);
   // Holds a page with the contents that the host has for this key, or will have. One is available.
   Page restore(int group, PrefixKey key);
+  // Has a page copied before the step that is being planned, and then releases the source.
+  void copy(int group, Page source, Page target);
   void withdraw(PrefixKey key);
   void withdraw_all();
 
@@ -69,6 +74,7 @@ class StateStore {
 
   StoreOptions options_;
   std::vector<PagePool> pools_;
+  std::vector<std::pair<int, Page>> sources_;  // With their groups.
 };
 
 }  // namespace bolide

@@ -1,5 +1,6 @@
 #include "bolide/engine.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -10,6 +11,8 @@
 #include "core/error.h"
 #include "core/output.h"
 #include "engine/adapters/cache.h"
+#include "engine/beam_stops.h"
+#include "engine/choices.h"
 #include "engine/executor_options.h"
 #include "engine/formats.h"
 #include "engine/load.h"
@@ -46,6 +49,8 @@ class Mailbox {
     is_over_ = output.is_last();
     return output;
   }
+
+  bool is_over() const { return is_over_; }
 
   void drain() {
     while (!is_over_) take();
@@ -114,6 +119,20 @@ class Engine::Implementation {
                                    .virtual_tokens = virtual_tokens});
   }
 
+  void add_search(Job& job, const Request& request, const EncodedPrompt& prompt, bool continues_prompt) const {
+    const auto vocabulary = static_cast<int>(loaded.validator.model.vocabulary);
+    const std::shared_ptr<SearchOptions> search = search_for(request, loaded.validator.generation, vocabulary);
+    if (!search) return;
+    // Only a reply's parser knows where a stop counts, so then it cuts the text of beams that have run on.
+    BeamStops stops(loaded.text, request,
+                    continues_prompt ? std::span<const Token>(job.prompt) : std::span<const Token>());
+    if (!stops.empty() && (!prompt.reply || prompt.reply->is_plain())) search->is_stopped = std::move(stops);
+    job.search = search;
+    job.choice = {.alternatives = job.choice.alternatives};
+    if (request.max_tokens) return;
+    job.max_tokens = static_cast<int>(std::clamp<std::int64_t>(executor.room_for_beams(job), 1, job.max_tokens));
+  }
+
   const LoadedModel loaded;
   const StreamContext streams;
   std::atomic<RequestId> next_id = 1;
@@ -143,16 +162,21 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   EncodedPrompt prompt = encode_prompt(loaded.text, request,
                                        loaded.validator.rolling.of(request) ? kMaxRollingPrompt : model().max_context);
   if (prompt.reply) reply::constrain(*prompt.reply, request.format);
-  const RequestId id = implementation_->next_id++;
+  const RequestId id = implementation_->next_id.fetch_add(ids_for(request));
   auto adapter = request.adapter.empty() ? nullptr : implementation_->adapters.claim(request.adapter);
   Job job = loaded.validator.make_job(id, request, std::move(prompt.tokens), std::move(adapter));
   job.controls = implementation_->controls(request.sampling, job.prompt.size(), job.virtual_tokens());
   if (request.on_logits) job.on_logits = end_with_request(std::move(request.on_logits), on_output);
   if (request.stop.empty()) request.stop = loaded.validator.generation.stop_strings;
   if (request.format) job.constraint = implementation_->formats.constrain(std::move(*request.format));
-  job.recipient = std::make_unique<Stream>(implementation_->streams, job, continues_prompt, std::move(request),
-                                           std::move(prompt.text), prompt.reply, std::move(on_output));
-  implementation_->executor.submit(std::move(job));
+  implementation_->add_search(job, request, prompt, continues_prompt);
+  const auto make_stream = [&](const Job& own, OutputCallback callback) {
+    return std::make_shared<Stream>(implementation_->streams, own, continues_prompt, request, prompt.text, prompt.reply,
+                                    std::move(callback));
+  };
+  std::vector<Job> jobs =
+      jobs_for(std::move(job), request, implementation_->streams, make_stream, std::move(on_output));
+  implementation_->executor.submit(jobs);
   return id;
 }
 
@@ -167,15 +191,15 @@ Output Engine::generate(Request request, const std::function<bool(const Output&)
   const RequestId id = submit(std::move(request), [mailbox](Output&& part) { mailbox->put(std::move(part)); });
   Output whole;
   try {
-    while (!whole.finish) {
+    while (!mailbox->is_over()) {
       bool goes_on = !is_interrupted || !is_interrupted();
       if (goes_on && mailbox->wait_briefly()) {
         Output part = mailbox->take();
         goes_on = !on_output || on_output(part);
         if (part.error) throw *part.error;
-        join_output(whole, std::move(part));
+        if (part.choice == 0) join_output(whole, std::move(part));
       }
-      if (goes_on || whole.finish) continue;
+      if (goes_on || mailbox->is_over()) continue;
       cancel(id);
       mailbox->drain();
       whole.finish = FinishReason::cancelled;

@@ -16,13 +16,6 @@ constexpr float kLowestTemperature = 1e-5f;
 constexpr double kLargestBias = 1e6, kLargestPenalty = 1000;
 constexpr std::int64_t kMaxBiases = 16384, kMaxBannedTokens = 16384, kMaxBannedBytes = 65536;
 
-// NaN lies in no range.
-void check_range(std::string_view name, auto value, double least, double most) {
-  if (!(value >= least && value <= most)) {
-    fail(ErrorCode::invalid_argument, "{} should be from {} to {}, found {}", name, least, most, value);
-  }
-}
-
 void check_share(std::string_view name, float value) {
   if (!(value > 0 && value <= 1)) {
     fail(ErrorCode::invalid_argument, "{} should be above 0 and at most 1, found {}", name, value);

@@ -8,12 +8,20 @@
 #include <string_view>
 
 #include "bolide/request.h"
+#include "core/error.h"
 #include "decoding/choice.h"
 #include "decoding/controls.h"
 #include "text/tokenizer/tokenizer.h"
 #include "weights/generation_config.h"
 
 namespace bolide {
+
+// NaN lies in no range.
+void check_range(std::string_view name, auto value, double least, double most) {
+  if (!(value >= least && value <= most)) {
+    fail(ErrorCode::invalid_argument, "{} should be from {} to {}, found {}", name, least, most, value);
+  }
+}
 
 // All that can be checked without a model.
 void check_sampling(const Sampling& sampling);

@@ -14,8 +14,8 @@ float finite(float logprob) { return std::max(logprob, std::numeric_limits<float
 
 }  // namespace
 
-Stream::Stream(const StreamContext& context, const Job& job, bool continues_prompt, Request&& request,
-               std::optional<std::string> prompt_text, const std::shared_ptr<const reply::Plan>& reply,
+Stream::Stream(const StreamContext& context, const Job& job, bool continues_prompt, const Request& request,
+               const std::optional<std::string>& prompt_text, const std::shared_ptr<const reply::Plan>& reply,
                OutputCallback callback)
     : context_(context),
       id_(job.id),
@@ -25,8 +25,9 @@ Stream::Stream(const StreamContext& context, const Job& job, bool continues_prom
       reports_events_(reply != nullptr),
       seed_(job.choice.temperature > 0 ? std::optional(job.choice.seed) : std::nullopt),
       unscored_(job.scores_prompt ? static_cast<int>(job.prompt.size()) - 1 : 0),
+      logprob_sum_(request.best_of > 1 ? std::optional(0.0) : std::nullopt),
       usage_{.prompt_tokens = std::ssize(job.prompt)},
-      stops_(std::move(request.stop)) {
+      stops_(request.stop) {
   const DecodeOptions options{.skip_special_tokens = request.skip_special_tokens};
   if (const auto& tokenizer = context.text.tokenizer(); reply && !reply->is_plain()) {
     reply_.emplace(*tokenizer, reply, stops_, job.prompt, options);
@@ -37,7 +38,7 @@ Stream::Stream(const StreamContext& context, const Job& job, bool continues_prom
   if (!request.echo) return;
   pending_.prompt.reserve(job.prompt.size());
   for (const Token token : job.prompt) pending_.prompt.push_back({.id = token});
-  pending_.prompt_text = prompt_text ? std::move(*prompt_text) : context.text.spell(job.prompt);
+  pending_.prompt_text = prompt_text ? *prompt_text : context.text.spell(job.prompt);
 }
 
 void Stream::take(const Result& result, Scores* scores) {
@@ -57,6 +58,7 @@ void Stream::take(const Result& result, Scores* scores) {
   if (is_prompt) return;
 
   ++usage_.output_tokens;
+  if (logprob_sum_) *logprob_sum_ += finite(result.logprob);
   if (result.is_end_token) return;
   if (add_tokens(stop_sequences_ ? stop_sequences_->push(result.token) : std::span(&result.token, 1))) {
     context_.cancel(id_);
@@ -97,6 +99,8 @@ bool Stream::end_text(FinishReason reason) {
 }
 
 void Stream::end(const Ending& ending) {
+  // A beam comes whole, so it has not been flushed even if it has met a stop.
+  if (ending.score) pending_.score = ending.score;
   if (state_ == State::finished) return;
   stats_ = ending.stats;
   if (state_ == State::abandoned) return finish(FinishReason::cancelled);
@@ -114,6 +118,9 @@ void Stream::finish(FinishReason reason) {
   pending_.stop += stops_.matched();
   if (includes_stop_) pending_.text += pending_.stop;
   pending_.seed = seed_;
+  if (logprob_sum_ && usage_.output_tokens > 0) {
+    pending_.score = static_cast<float>(*logprob_sum_ / static_cast<double>(usage_.output_tokens));
+  }
   state_ = State::finished;
 }
 

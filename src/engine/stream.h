@@ -1,4 +1,4 @@
-// One request's way from the executor's tokens to its callback's Outputs. Once submitted, only the output thread uses
+// One choice's way from the executor's tokens to its callback's Outputs. Once submitted, only the output thread uses
 // it. It ends at the token that completes a stop string, however many more the device has made by then.
 #pragma once
 
@@ -29,8 +29,8 @@ struct StreamContext {
 class Stream final : public Recipient {
  public:
   // `prompt_text` is what was tokenized, if anything was.
-  Stream(const StreamContext& context, const Job& job, bool continues_prompt, Request&& request,
-         std::optional<std::string> prompt_text, const std::shared_ptr<const reply::Plan>& reply,
+  Stream(const StreamContext& context, const Job& job, bool continues_prompt, const Request& request,
+         const std::optional<std::string>& prompt_text, const std::shared_ptr<const reply::Plan>& reply,
          OutputCallback callback);
 
   bool has_news() const { return !pending_.tokens.empty() || pending_.finish; }
@@ -58,7 +58,8 @@ class Stream final : public Recipient {
   bool includes_stop_;
   bool reports_events_;
   std::optional<std::uint64_t> seed_;
-  int unscored_;  // Prompt tokens whose Result is still to come.
+  int unscored_;                       // Prompt tokens whose Result is still to come.
+  std::optional<double> logprob_sum_;  // With `best_of`.
   Usage usage_;
   RequestStats stats_;
   Output pending_;

@@ -6,6 +6,7 @@
 
 #include "bolide/check.h"
 #include "core/error.h"
+#include "engine/choices.h"
 #include "engine/sampling.h"
 #include "text/tokenizer/utf8.h"
 
@@ -16,15 +17,6 @@ static_assert(kMaxTopLogprobs <= kMaxAlternatives);
 
 constexpr std::size_t kMaxStopStrings = 256, kMaxStopBytes = 4096;
 constexpr std::size_t kMaxStopTokens = 1024;
-
-void check_supported(const Request& request) {
-  const auto refuse = [](bool is_set, std::string_view name) {
-    if (is_set) fail(ErrorCode::unsupported, "{} is not supported", name);
-  };
-  refuse(request.n != 1, "n other than 1");
-  refuse(request.best_of.value_or(1) != 1, "best_of other than 1");
-  refuse(request.beams.width.value_or(1) != 1, "beam search");
-}
 
 void check_stop_strings(const std::vector<std::string>& stops) {
   if (stops.size() > kMaxStopStrings) {
@@ -83,8 +75,8 @@ void Validator::check(const Request& request) {
   if (!(request.time_limit.value_or(1) > 0)) {
     fail(ErrorCode::invalid_argument, "time_limit should be above 0 seconds, found {}", *request.time_limit);
   }
-  check_supported(request);
   check_sampling(request.sampling);
+  check_choices(request);
   check_stop_strings(request.stop);
   check_stop_sequences(request.stop_sequences);
 }

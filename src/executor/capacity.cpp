@@ -31,13 +31,19 @@ int Capacity::final_tokens(const Sequence& sequence) const {
   return std::min(sequence.prompt_length + output, sequence.max_length) - 1;
 }
 
+int Capacity::prompt_pages(const Sequence& sequence) const {
+  return sequence.prompt_length / store_.options().page_size;
+}
+
 // Time goes in rounds of one page's tokens, in each of which a stream takes one page. Nobody knows when a sequence that
 // is still in its prompt will end, so it counts as whole throughout.
 int Capacity::peak_growth(const std::list<Sequence>& running, int group) {
   changes_.assign(1, {});
   for (const Sequence& sequence : running) {
     const int tokens = final_tokens(sequence), pages = store_.pages_for(tokens);
-    const int growth = std::max(pages - sequence.table.entries(), 0);
+    // One that waits for a beam will share the prompt's pages.
+    const int held = sequence.beam == Sequence::kNoBeam ? prompt_pages(sequence) : sequence.table.entries();
+    const int growth = std::max(pages - held, 0);
     if (policy_ == CapacityPolicy::never_evict || !sequence.is_stream() || sequence.may_roll()) {
       changes_[0].pages += growth;
       continue;
@@ -78,13 +84,19 @@ bool Capacity::reserve(const Sequence& sequence, const Hit& hit) {
   const auto need = [&](int group, int size) {
     return store_.options().groups[group].window == 0 ? size - hit.shared : store_.pages_in_view(group, size);
   };
-  if (pages > spare_entries_) return false;
+  const auto need_of_all = [&](int group) {
+    const bool shares = store_.options().groups[group].window == 0;
+    const int of_follower = shares ? std::max(pages - prompt_pages(sequence), 0) : need(group, pages);
+    return need(group, pages) + (sequence.width() - 1) * of_follower;
+  };
+  const std::int64_t entries = std::int64_t{pages} * sequence.width();
+  if (entries > spare_entries_) return false;
   for (int group = 0; group < store_.groups(); ++group) {
-    if (need(group, pages) > spare_pages_[group]) return false;
+    if (need_of_all(group) > spare_pages_[group]) return false;
     if (need(group, hit.pages + 1) > store_.pool(group).available()) return false;
   }
-  spare_entries_ -= pages;
-  for (int group = 0; group < store_.groups(); ++group) spare_pages_[group] -= need(group, pages);
+  spare_entries_ -= entries;
+  for (int group = 0; group < store_.groups(); ++group) spare_pages_[group] -= need_of_all(group);
   return true;
 }
 

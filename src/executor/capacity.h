@@ -23,13 +23,14 @@ class Capacity {
   Capacity(CapacityPolicy policy, const StateStore& store, int table_entries);
 
   void survey(const std::list<Sequence>& running);
-  // Whether the sequence fits beside those surveyed and those reserved for since. If so, it is reserved for.
+  // Whether it and its followers fit beside those surveyed and those reserved for since. If so, it is reserved for.
   bool reserve(const Sequence& sequence, const Hit& hit);
   void learn(const Sequence& ended);
 
  private:
   // The tokens that its cache will hold at its end.
   int final_tokens(const Sequence& sequence) const;
+  int prompt_pages(const Sequence& sequence) const;  // That are full.
   int peak_growth(const std::list<Sequence>& running, int group);
 
   CapacityPolicy policy_;

@@ -14,13 +14,14 @@ constexpr std::size_t kRecentSteps = 1000;
 constexpr std::chrono::microseconds kMaskInterval{500};
 constexpr double kLongestNap = 3600;  // A far deadline would overflow the clock.
 
-StoreOptions store_for(const Runner& runner, const ExecutorOptions& options, HostTier* host) {
+StoreOptions store_for(const Runner& runner, const ExecutorOptions& options, HostTier* host, PageCopier& copier) {
   const Program& program = runner.program();
   StoreOptions store{.page_size = program.page_size,
                      .share_prefixes = options.share_prefixes,
                      .resident_pages = options.resident_pages,
                      .host = host,
-                     .step_pages = divide_up(program.limits.rows, program.page_size)};
+                     .step_pages = divide_up(program.limits.rows, program.page_size),
+                     .copier = &copier};
   for (std::size_t i = 0; i < runner.groups().size(); ++i) {
     store.groups.push_back({static_cast<int>(runner.pages(i)), runner.groups()[i].window});
   }
@@ -39,7 +40,8 @@ Executor::Executor(Runner& runner, const ExecutorOptions& options, Sink sink)
       sink_(std::move(sink)),
       host_tier_(options.host_cache_bytes > 0 ? std::make_unique<HostTier>(runner, options.host_cache_bytes) : nullptr),
       records_(runner.device(), runner.program().limits.spans),
-      scheduler_(runner.program().limits, store_for(runner, options, host_tier_.get()), options.policies, &records_),
+      scheduler_(runner.program().limits, store_for(runner, options, host_tier_.get(), copier_), options.policies,
+                 &records_),
       thread_([this] { loop(); }) {}
 
 void Executor::check_open() const {
@@ -47,7 +49,33 @@ void Executor::check_open() const {
   if (stopping_) fail(ErrorCode::overloaded, "the engine is shutting down");
 }
 
-void Executor::submit(Job job) {
+std::int64_t Executor::room_for_beams(const Job& job) const {
+  const int prompt_length = job.virtual_tokens() + static_cast<int>(job.prompt.size());
+  const std::int64_t longest = scheduler_.longest_sequence(job.search->width, prompt_length);
+  return std::min<std::int64_t>(longest, job.rolling.length) - prompt_length;
+}
+
+void Executor::check_search(const Job& job) const {
+  const int width = job.search->width, slots = runner_.program().limits.spans;
+  if (width > slots) {
+    fail(ErrorCode::invalid_argument, "num_beams should be at most the engine's max_sequences of {}, found {}", slots,
+         width);
+  }
+  const std::int64_t length = job.virtual_tokens() + std::ssize(job.prompt) + job.max_tokens;
+  if (length > job.rolling.length) {
+    fail(ErrorCode::context_overflow,
+         "beam search cannot outgrow a rolling window: the request needs {} tokens, and the window holds {}", length,
+         job.rolling.length);
+  }
+  if (const std::int64_t room = room_for_beams(job); job.max_tokens > room) {
+    fail(ErrorCode::context_overflow, "the request needs {} tokens, but the KV cache can give each of {} beams only {}",
+         length, width, length - job.max_tokens + room);
+  }
+}
+
+void Executor::submit(std::span<Job> jobs) {
+  const Job& job = jobs.front();
+  if (job.search) check_search(job);
   const std::int64_t capacity = scheduler_.longest_sequence();
   std::int64_t length = job.virtual_tokens() + std::ssize(job.prompt) + job.max_tokens;
   if (length > job.rolling.length) length = job.rolling.most_cached();
@@ -64,10 +92,13 @@ void Executor::submit(Job job) {
       fail(ErrorCode::overloaded, "the queue is full: its prompts have {} tokens, and the limit is {}", prompt_tokens_,
            options_.max_prompt_tokens);
     }
-    prompt_tokens_ += std::ssize(job.prompt);
-    inbox_.displacing += is_full;
-    job.arrival = now();
-    inbox_.jobs.push_back(std::move(job));
+    const double arrival = now();
+    for (Job& each : jobs) {
+      prompt_tokens_ += std::ssize(each.prompt);
+      inbox_.displacing += is_full;
+      each.arrival = arrival;
+      inbox_.jobs.push_back(std::move(each));
+    }
   }
   wake_.notify_one();
 }

@@ -12,6 +12,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -44,7 +45,12 @@ class Executor {
   ~Executor() { stop(); }
 
   // Fails if the job could never fit, the queue is full, the device has failed or the executor has stopped.
-  void submit(Job job);
+  void submit(Job job) { submit(std::span(&job, 1)); }
+  // Takes all the samples of a request, or none.
+  void submit(std::span<Job> jobs);
+  // The longest output that a search has room for, if its beams share no more than the prompt. May be negative.
+  std::int64_t room_for_beams(const Job& job) const;
+  // A job, or a family.
   void cancel(RequestId id);
   // Says that some jobs' claims on adapters have been settled.
   void notice_adapters();
@@ -74,6 +80,7 @@ class Executor {
 
   double now() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - origin_).count(); }
   void check_open() const;
+  void check_search(const Job& job) const;
   void loop();
   // Returns false if the executor is to stop.
   bool read_inbox();
@@ -92,6 +99,7 @@ class Executor {
 
   // The loop's own, except during a loan.
   std::unique_ptr<HostTier> host_tier_;
+  PageCopier copier_{runner_};
   RecordStore records_;
   Scheduler scheduler_;
   MaskFeed masks_{runner_};

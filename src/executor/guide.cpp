@@ -8,6 +8,12 @@ void Guide::accept(Token token) {
   state_ = State::due;
 }
 
+std::shared_ptr<Guide> Guide::after(Token token) const {
+  auto next = std::make_shared<Guide>(constraint_->clone());
+  next->accept(token);
+  return next;
+}
+
 bool Guide::start() {
   if (state_ != State::due || !constraint_->is_ready()) return false;
   state_ = State::working;

@@ -16,7 +16,7 @@ namespace bolide {
 
 class Guide {
  public:
-  explicit Guide(std::unique_ptr<Constraint> constraint)
+  explicit Guide(std::shared_ptr<Constraint> constraint)
       : mask_words_(constraint->mask_words()), constraint_(std::move(constraint)) {}
 
   std::size_t mask_words() const { return mask_words_; }
@@ -26,10 +26,12 @@ class Guide {
   // Whether it has missed a step, and would miss the next as well.
   bool is_stalled() const { return has_missed_ && (is_working() || (!is_done() && !constraint_->is_ready())); }
 
-  // These three need it to be done.
+  // These four need it to be done.
   std::span<const std::uint32_t> mask() const { return mask_; }
   const std::optional<Error>& failure() const { return failure_; }
   void accept(Token token);
+  // Another one, which has accepted the token.
+  std::shared_ptr<Guide> after(Token token) const;
 
   void miss() { has_missed_ = true; }
   // Returns true if a worker must now call work().
@@ -40,7 +42,7 @@ class Guide {
   enum class State { due, working, done };
 
   const std::size_t mask_words_;
-  std::unique_ptr<Constraint> constraint_;
+  std::shared_ptr<Constraint> constraint_;
   std::optional<Token> newest_;
   std::vector<std::uint32_t> mask_;
   std::optional<Error> failure_;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bolide/engine.h"
@@ -36,6 +37,8 @@ struct Rolling {
   int sinks = 0;
 };
 
+struct SearchOptions;
+
 struct Job {
   int virtual_tokens() const { return adapter ? adapter->virtual_tokens() : 0; }
   double deadline() const { return arrival + time_limit; }
@@ -55,8 +58,15 @@ struct Job {
   std::shared_ptr<const AdapterClaim> adapter;                  // May be null.
   std::shared_ptr<const Controls> controls;                     // Null if there are none.
   LogitsCallback on_logits;  // If set, the host chooses each token, so the job has no row while one is in flight.
-  std::unique_ptr<Constraint> constraint;  // Null if there is none.
-  std::unique_ptr<Recipient> recipient;
+  std::shared_ptr<Constraint> constraint;  // Null if there is none. No two jobs have the same.
+  std::shared_ptr<Recipient> recipient;
+
+  // For one of several samples of a request: an id that cancels them all, and the first of them, from which the others
+  // take the prompt's cache.
+  std::optional<RequestId> family;
+  std::optional<RequestId> elder;
+  std::shared_ptr<const SearchOptions> search;         // Null without beams.
+  std::vector<std::shared_ptr<Recipient>> runners_up;  // Of the beams after the best.
 };
 
 // One token of one job. A job's results come in order, each once.
@@ -75,18 +85,26 @@ struct Scores {
   std::vector<float> logits;
 };
 
-// Every job gets exactly one, after its last Result.
+// Every recipient gets exactly one, after its last Result.
 struct Ending {
-  std::unique_ptr<Recipient> recipient;
+  std::shared_ptr<Recipient> recipient;
   FinishReason reason = FinishReason::error;
   std::optional<Error> error;
-  int prompt_length = 0;
+  int prompt_length = 0;  // 0 for a runner-up.
   RequestStats stats;
+  std::optional<float> score;  // Of a beam.
 };
 
 // What has happened since the last report. Its results come before its endings.
 struct Report {
   bool empty() const { return results.empty() && endings.empty(); }
+  void add(Result result, std::optional<Scores> own_scores) {
+    if (own_scores) {
+      result.scores = static_cast<int>(scores.size());
+      scores.push_back(std::move(*own_scores));
+    }
+    results.push_back(result);
+  }
 
   std::vector<Result> results;
   std::vector<Scores> scores;

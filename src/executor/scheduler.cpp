@@ -1,4 +1,4 @@
-// The life of a sequence. Putting a step together is in scheduler_step.cpp.
+// The life of a sequence. Putting a step together is in scheduler_step.cpp, and forks are in scheduler_forks.cpp.
 #include "executor/scheduler.h"
 
 #include <algorithm>
@@ -20,11 +20,15 @@ Scheduler::Scheduler(const StepLimits& limits, StoreOptions store, const Policie
   for (int slot = limits.spans; slot-- > 0;) free_slots_.push_back(slot);
 }
 
-std::int64_t Scheduler::longest_sequence() const {
-  int pages = limits_.pages;
+std::int64_t Scheduler::longest_sequence(int beams, int prompt_length) const {
+  int pages = limits_.pages / beams;
   for (int group = 0; group < store_.groups(); ++group) {
     const int pool = store_.options().groups[group].pages;
-    if (store_.pages_in_view(group, pages) > pool) pages = pool;
+    // A window moves past the prompt, and past a page that a fork still holds for its copy.
+    const bool has_window = store_.options().groups[group].window > 0;
+    const int shared = has_window ? 0 : std::min(prompt_length / store_.options().page_size, pool);
+    const int each = std::max(shared + (pool - shared) / beams - (has_window && beams > 1), 0);
+    if (store_.pages_in_view(group, pages) > each) pages = each;
   }
   return std::int64_t{pages} * store_.options().page_size;
 }
@@ -32,7 +36,7 @@ std::int64_t Scheduler::longest_sequence() const {
 EngineStats Scheduler::stats() const {
   EngineStats stats = totals_;
   stats.waiting = waiting_.size() + held_.size();
-  stats.running = std::ssize(running_);
+  stats.running = std::ssize(by_id_) - stats.waiting;
   const std::int64_t page_size = store_.options().page_size;
   for (int group = 0; group < store_.groups(); ++group) {
     stats.kv_tokens_in_use = std::max(stats.kv_tokens_in_use, store_.pool(group).held() * page_size);
@@ -70,6 +74,7 @@ void Scheduler::add(Job job) {
   sequence->awaits_adapter = sequence->job.adapter != nullptr;
   (sequence->awaits_adapter ? held_ : waiting_).enter(arrived, sequence);
   by_id_.emplace(sequence->job.id, sequence);
+  if (sequence->job.family) families_.emplace(*sequence->job.family, sequence->job.id);
   if (std::isfinite(sequence->job.time_limit)) deadlines_.emplace(sequence->job.deadline(), sequence->job.id);
   if (sequence->is_complete()) return end(sequence, FinishReason::length);
   if (sequence->awaits_adapter) release_if_settled(sequence);
@@ -91,6 +96,9 @@ void Scheduler::release_if_settled(Position sequence) {
 
 void Scheduler::cancel(RequestId id) {
   if (const auto found = by_id_.find(id); found != by_id_.end()) end(found->second, FinishReason::cancelled);
+  for (auto next = families_.lower_bound({id, 0}); next != families_.end() && next->first == id;) {
+    end(by_id_.at(next++->second), FinishReason::cancelled);
+  }
 }
 
 void Scheduler::shed(const Error& error) {
@@ -110,64 +118,90 @@ void Scheduler::grow(Sequence& sequence, int pages) {
 
 // Returns false if there is no room. The running sequences have been surveyed.
 bool Scheduler::admit(Position sequence) {
-  if (free_slots_.empty()) return false;
-  const Hit hit = sequence->find_prefix();
+  if (std::ssize(free_slots_) < sequence->width()) return false;
+  const int page_size = store_.options().page_size, last = sequence->prompt_length - 1;
+  const Sequence* elder = elder_of(*sequence);
+  const bool forks = elder && elder->written >= last && elder->table.can_fork(last);
+  const Hit hit = forks ? Hit{.pages = last / page_size, .shared = last / page_size} : sequence->find_prefix();
   if (!capacity_.reserve(*sequence, hit)) return false;
 
-  sequence->stats.restored_tokens += sequence->table.borrow(hit);
-  table_entries_ += hit.pages;
+  if (forks) {
+    fork(*sequence, *elder, last);
+  } else {
+    sequence->stats.restored_tokens += sequence->table.borrow(hit);
+    table_entries_ += hit.pages;
+    sequence->computed = hit.pages * page_size;
+  }
   grow(*sequence, hit.pages + 1);
-  sequence->computed = hit.pages * store_.options().page_size;
   if (!std::exchange(sequence->has_started, true)) {
     sequence->cached_tokens = std::max(sequence->computed - sequence->job.virtual_tokens(), 0);
     sequence->stats.queue_seconds = now_ - sequence->job.arrival;
     totals_.prompt_tokens += sequence->prompt_length - sequence->job.virtual_tokens();
     totals_.cached_tokens += sequence->cached_tokens;
   }
-  sequence->has_borrowed = hit.pages > 0;
+  sequence->has_borrowed = sequence->computed > 0;
+  give_slot(sequence);
+  waiting_.leave(running_, sequence);
+  add_followers(*sequence);
+  return true;
+}
+
+void Scheduler::give_slot(Position sequence) {
   sequence->first_step = totals_.steps;
   sequence->slot = free_slots_.back();
   free_slots_.pop_back();
   by_slot_[sequence->slot] = sequence;
-  waiting_.leave(running_, sequence);
-  return true;
+}
+
+void Scheduler::drop_pages(Sequence& sequence) {
+  sequence.table.advance(sequence.cached());
+  table_entries_ -= sequence.table.entries();
+  sequence.table.release();
+  sequence.record = {};
+  sequence.computed = sequence.written = sequence.dropped = 0;
+  sequence.moves_sinks = false;
 }
 
 // The slot and the pages can be given out at once: a step in flight is done with them before the next one starts.
 void Scheduler::vacate(Sequence& sequence) {
   if (sequence.slot == Sequence::kNoSlot) return;
-  sequence.table.advance(sequence.cached());
-  table_entries_ -= sequence.table.entries();
-  sequence.table.release();
-  sequence.record = {};
-  sequence.computed = sequence.dropped = 0;
-  sequence.moves_sinks = false;
+  for (const int slot : std::exchange(sequence.follower_slots, {})) {
+    const Position follower = *by_slot_[slot];
+    vacate(*follower);
+    running_.erase(follower);
+  }
+  drop_pages(sequence);
   by_slot_[sequence.slot].reset();
   free_slots_.push_back(std::exchange(sequence.slot, Sequence::kNoSlot));
 }
 
 void Scheduler::requeue(Position sequence) {
   vacate(*sequence);
+  if (sequence->search) sequence->return_to_trunk();
   waiting_.enter(running_, sequence);
 }
 
 // Its full pages stay cached, on the device or the host, so it may not have to compute them again.
 void Scheduler::preempt(Position sequence) {
+  sequence = leader_of(sequence);
   ++totals_.preemptions;
   ++sequence->stats.preemptions;
   requeue(sequence);
 }
 
 void Scheduler::end(Position sequence, FinishReason reason, std::optional<Error> error) {
+  sequence = leader_of(sequence);
   if (sequence->slot == Sequence::kNoSlot) (sequence->awaits_adapter ? held_ : waiting_).leave(running_, sequence);
   if (!sequence->has_started) sequence->stats.queue_seconds = std::max(now_ - sequence->job.arrival, 0.0);
   vacate(*sequence);
   capacity_.learn(*sequence);
-  report_.endings.push_back({.recipient = std::move(sequence->job.recipient),
-                             .reason = reason,
-                             .error = std::move(error),
-                             .prompt_length = sequence->prompt_length - sequence->job.virtual_tokens(),
-                             .stats = sequence->stats});
+  Ending ending{.recipient = std::move(sequence->job.recipient),
+                .reason = reason,
+                .error = std::move(error),
+                .prompt_length = sequence->prompt_length - sequence->job.virtual_tokens(),
+                .stats = sequence->stats};
+  sequence->search ? report_hypotheses(*sequence, std::move(ending)) : report_.endings.push_back(std::move(ending));
+  if (sequence->job.family) families_.erase({*sequence->job.family, sequence->job.id});
   deadlines_.erase({sequence->job.deadline(), sequence->job.id});
   by_id_.erase(sequence->job.id);
   running_.erase(sequence);
@@ -208,7 +242,11 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
     if (!holder || (*holder)->first_step > claims.stats.index) continue;
     const Position sequence = *holder;
     Chosen chosen = outcome.chosen[i];
-    if (sequence->record.is_denied()) {
+    if (sequence->record.is_denied() && sequence->search && std::ssize(running_) == sequence->width()) {
+      end(sequence, FinishReason::error,
+          Error(ErrorCode::out_of_memory,
+                fmt::format("the device has no room for the penalties and bans of {} beams", sequence->width())));
+    } else if (sequence->record.is_denied()) {
       preempt(sequence);
     } else if (chosen.token == Chosen::kNotFinite) {
       reject_logits(sequence);
@@ -216,6 +254,8 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
       end(sequence, FinishReason::error,
           Error(ErrorCode::out_of_memory,
                 fmt::format("the host has no memory for the logits of {} tokens", claims.logit_rows.size())));
+    } else if (sequence->search && sequence->reported >= sequence->prompt_length) {
+      take_offer(sequence, chosen, own_logits);
     } else if (sequence->review(chosen, own_logits); sequence->failure) {
       end(sequence, FinishReason::error, sequence->failure);
     } else {
@@ -235,8 +275,12 @@ void Scheduler::commit(const Claims& claims, const StepOutcome& outcome) {
 // An overflow can spread to the earlier tokens of its chunk, and pages are shared before their logits have been seen.
 // So none of these pages stays in the index, and a sequence that borrowed some gets a second try on pages of its own.
 void Scheduler::reject_logits(Position sequence) {
-  sequence->table.withdraw();
-  sequence->computed = 0;
+  const int position = sequence->reported;
+  sequence = leader_of(sequence);
+  for (Sequence* member : team_of(*sequence)) {
+    member->table.withdraw();
+    member->computed = 0;
+  }
   if (sequence->has_borrowed) {
     sequence->may_borrow = false;
     sequence->cached_tokens = 0;
@@ -244,7 +288,7 @@ void Scheduler::reject_logits(Position sequence) {
   }
   end(sequence, FinishReason::error,
       Error(ErrorCode::numeric,
-            fmt::format("the model's logits for the token at position {} are not finite", sequence->reported)));
+            fmt::format("the model's logits for the token at position {} are not finite", position)));
 }
 
 }  // namespace bolide

@@ -50,8 +50,8 @@ class Scheduler {
   // Whether every open job, if there is any, waits for its adapter.
   bool is_stalled() const { return std::ssize(by_id_) == held_.size(); }
   std::optional<double> next_deadline() const;
-  // The most tokens that one sequence can have. Any thread may ask.
-  std::int64_t longest_sequence() const;
+  // The most tokens that one sequence can have, or each of several beams after a prompt. Any thread may ask.
+  std::int64_t longest_sequence(int beams = 1, int prompt_length = 0) const;
   EngineStats stats() const;
   // Of the last in the queue.
   std::optional<int> lowest_priority() const;
@@ -64,6 +64,7 @@ class Scheduler {
   void add(Job job);
   // Queues the jobs whose adapters have arrived, and ends those whose adapters cannot.
   void notice_adapters();
+  // A job, or a family.
   void cancel(RequestId id);
   // Refuses the last in the queue, unless it has begun.
   void shed(const Error& error);
@@ -104,8 +105,20 @@ class Scheduler {
   void add_rows(Draft& draft, Sequence& sequence, int rows);
   bool awaits_prefix(const Draft& draft, Sequence& sequence);
   bool admit(Position sequence);
+  void give_slot(Position sequence);
+
+  const Sequence* elder_of(const Sequence& sequence) const;
+  bool awaits_elder(const Sequence& sequence) const;
+  void fork(Sequence& child, const Sequence& parent, int position);
+  Position leader_of(Position sequence) const;
+  std::vector<Sequence*> team_of(Sequence& leader) const;
+  void add_followers(Sequence& leader);
+  void take_offer(Position sequence, const Chosen& chosen, std::span<const float> logits);
+  void deal_beams(Sequence& leader);
+  void report_hypotheses(Sequence& leader, Ending ending);
 
   void release_if_settled(Position sequence);
+  void drop_pages(Sequence& sequence);
   void vacate(Sequence& sequence);
   void requeue(Position sequence);
   void preempt(Position sequence);
@@ -124,6 +137,7 @@ class Scheduler {
   std::list<Sequence> running_;
   std::unordered_map<RequestId, Position> by_id_;
   std::set<std::pair<double, RequestId>> deadlines_;
+  std::set<std::pair<RequestId, RequestId>> families_;  // Each with each of its jobs.
   std::vector<std::optional<Position>> by_slot_;
   std::vector<int> free_slots_;
   int table_entries_ = 0;

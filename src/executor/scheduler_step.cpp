@@ -58,18 +58,19 @@ Scheduler::Position Scheduler::last_running() {
 // Gives each running sequence the page for its next row.
 void Scheduler::make_room_for_rows() {
   const auto is_at_end = [&](const Sequence& sequence) {
-    return sequence.cache_position() == sequence.table.size() * store_.options().page_size;
+    return sequence.cache_position() >= sequence.table.size() * store_.options().page_size;
   };
   std::vector<int> lacking;
   for (Sequence& sequence : running_) {
     // Before its new rows are added, since no other span of this step may read what they write.
     sequence.table.advance(sequence.cached());
+    sequence.written = sequence.computed;
     if ((is_at_end(sequence) && sequence.needs_rows()) || sequence.must_roll()) lacking.push_back(sequence.slot);
   }
   for (const int slot : lacking) {
     if (by_slot_[slot] && (*by_slot_[slot])->must_roll()) roll(slot);
     if (by_slot_[slot] && !is_at_end(**by_slot_[slot])) continue;
-    while (by_slot_[slot] && spare_pages() == 0) preempt(last_running());
+    while (by_slot_[slot] && spare_pages() <= 0) preempt(last_running());
     if (const std::optional<Position> sequence = by_slot_[slot]) grow(**sequence, (*sequence)->table.size() + 1);
   }
 }
@@ -95,9 +96,10 @@ void Scheduler::make_room_for_priority() {
   };
   for (int turn = 0; turn < kMostDisplaced && outranks_one(); ++turn) {
     const Position first = waiting_.front();
+    if (awaits_elder(*first)) return;
     std::int64_t rows_before = 0;
     for (Sequence& other : running_) {
-      if (other.is_stream() || first->rank < other.rank) continue;
+      if (other.is_stream() || !other.needs_rows() || first->rank < other.rank) continue;
       if (first->shares_next_page_of(other)) return;
       rows_before += other.length() - other.computed;
     }
@@ -120,7 +122,7 @@ void Scheduler::add_prompts(Draft& draft, std::vector<Position>& begun) {
     const Position sequence = has_begun ? *next_begun++ : next_waiting++->second;
 
     if (!has_begun) {
-      if (awaits_prefix(draft, *sequence)) {
+      if (awaits_elder(*sequence) || awaits_prefix(draft, *sequence)) {
         ++passed;
         continue;
       }
@@ -159,7 +161,7 @@ bool Scheduler::add_chunk(Draft& draft, Sequence& sequence) {
 }
 
 void Scheduler::add_rows(Draft& draft, Sequence& sequence, int rows) {
-  sequence.table.await_arrival();
+  sequence.table.prepare_for_rows();
   sequence.add_rows(draft.plan, rows, records_);
   draft.claims.slots.resize(draft.plan.choices.size(), sequence.slot);
   if (sequence.guide && sequence.computed >= sequence.length()) {

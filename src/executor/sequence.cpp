@@ -1,5 +1,6 @@
 #include "executor/sequence.h"
 
+#include <cmath>
 #include <utility>
 
 #include "core/error.h"
@@ -23,6 +24,7 @@ Sequence::Sequence(Job&& submitted, StateStore& store)
       reported(submitted.scores_prompt ? submitted.virtual_tokens() + 1 : prompt_length),
       table(store, submitted.salt),
       guide(submitted.constraint ? std::make_shared<Guide>(std::move(submitted.constraint)) : nullptr),
+      search(submitted.search ? std::make_shared<Search>(submitted, guide) : nullptr),
       job(std::move(submitted)) {}
 
 bool Sequence::shares_next_page_of(Sequence& other) {
@@ -56,7 +58,7 @@ void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
     pages.insert(pages.end(), table.pages(group).begin(), table.pages(group).end());
   }
   for (int position = first_chosen(); position < end; ++position) {
-    if (job.reports_logits || (job.on_logits && position + 1 >= prompt_length))
+    if (job.reports_logits || (position + 1 >= prompt_length && chooses_on_host()))
       plan.result_rows.push_back(static_cast<int>(plan.choices.size()));
     Choice& choice = plan.choices.emplace_back(job.choice);
     choice.row = first_row + position - computed;
@@ -66,7 +68,11 @@ void Sequence::add_rows(StepPlan& plan, int count, RecordStore* records) {
       continue;
     }
     choice.slot = slot;
-    if (!job.controls || job.on_logits) continue;
+    if (search) {
+      choice.edits_logprobs = !chooses_on_host();
+      choice.alternatives = std::max(choice.alternatives, choice.edits_logprobs ? search->offer_size() : 0);
+    }
+    if (!job.controls || chooses_on_host()) continue;
     try {
       choice.record = records->place(record, *job.controls, tokens, choice.position, max_length);
     } catch (const Error& error) {
@@ -92,24 +98,71 @@ bool Sequence::accept(const Chosen& chosen, std::span<const float> logits, Repor
   const bool is_generated = reported >= prompt_length;
   if (is_generated) tokens.push_back(chosen.token);
   if (is_generated && guide) guide->accept(chosen.token);
-  Result& result = report.results.emplace_back(Result{
-      .recipient = job.recipient.get(),
-      .token = tokens[reported++],
-      .logprob = chosen.logprob,
-      .cached_tokens = cached_tokens,
-      .is_end_token = is_generated && std::ranges::find(job.end_tokens, chosen.token) != job.end_tokens.end(),
-      .stats = stats,
-  });
-  if (job.choice.alternatives >= 0 || job.reports_logits) {
-    result.scores = static_cast<int>(report.scores.size());
-    Scores& scores = report.scores.emplace_back();
-    scores.top.reserve(std::max(job.choice.alternatives, 0));
-    for (int i = 0; i < job.choice.alternatives; ++i) {
-      scores.top.push_back({chosen.alternatives[i].token, chosen.alternatives[i].logprob});
-    }
-    if (job.reports_logits) scores.logits.assign(logits.begin(), logits.end());
+  Result result = result_of(job.recipient.get(), tokens[reported++], chosen.logprob, is_generated);
+  report.add(result, scores_of(chosen, logits));
+  for (const std::shared_ptr<Recipient>& other : job.runners_up) {
+    result.recipient = other.get();
+    report.add(result, scores_of(chosen, logits));
   }
   return result.is_end_token;
+}
+
+Result Sequence::result_of(Recipient* recipient, Token token, float logprob, bool is_generated) const {
+  return {.recipient = recipient,
+          .token = token,
+          .logprob = logprob,
+          .cached_tokens = cached_tokens,
+          .is_end_token = is_generated && std::ranges::find(job.end_tokens, token) != job.end_tokens.end(),
+          .stats = stats};
+}
+
+std::optional<Scores> Sequence::scores_of(const Chosen& chosen, std::span<const float> logits) const {
+  if (job.choice.alternatives < 0 && !job.reports_logits) return std::nullopt;
+  Scores scores;
+  scores.top.reserve(std::max(job.choice.alternatives, 0));
+  for (int i = 0; i < job.choice.alternatives; ++i) {
+    scores.top.push_back({chosen.alternatives[i].token, chosen.alternatives[i].logprob});
+  }
+  if (job.reports_logits) scores.logits.assign(logits.begin(), logits.end());
+  return scores;
+}
+
+// The device lists a limited number of tokens, and by their edited log-probabilities or their own, but not by both.
+bool Sequence::chooses_on_host() const {
+  if (!search || job.on_logits) return job.on_logits != nullptr;
+  return search->offer_size() > kMaxAlternatives || (job.choice.alternatives >= 0 && (job.controls || guide));
+}
+
+Offer Sequence::offer(const Chosen& chosen, std::span<const float> logits) const {
+  if (failure) throw *failure;
+  Offer offer;
+  if (chosen.token == Chosen::kAllBanned) return offer;
+  if (std::optional<Scores> scores = scores_of(chosen, logits))
+    offer.scores = std::make_shared<Scores>(std::move(*scores));
+  if (chooses_on_host()) {
+    offer.continuations =
+        best_continuations(job, tokens, logits, guide ? guide->mask().data() : nullptr, chosen, search->offer_size());
+    return offer;
+  }
+  for (const auto& [token, logprob] : std::span(chosen.alternatives, search->offer_size())) {
+    if (logprob > -INFINITY) offer.continuations.push_back({token, logprob, logprob});
+  }
+  return offer;
+}
+
+void Sequence::follow(int index, std::span<const Token> output, std::shared_ptr<Guide> own_guide) {
+  beam = index;
+  tokens.resize(prompt_length);
+  tokens.insert(tokens.end(), output.begin(), output.end());
+  reported = length();
+  guide = std::move(own_guide);
+}
+
+void Sequence::return_to_trunk() {
+  search->forget_offers();
+  if (search->live().front().tokens.empty()) return;
+  table.rewind(prompt_length);
+  follow(kTrunk, search->trunk(), nullptr);
 }
 
 }  // namespace bolide

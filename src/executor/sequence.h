@@ -12,6 +12,7 @@
 #include "cache/page_table.h"
 #include "executor/guide.h"
 #include "executor/job.h"
+#include "executor/search.h"
 #include "runtime/record_store.h"
 #include "runtime/step_plan.h"
 
@@ -30,15 +31,19 @@ struct Rank {
 
 struct Sequence {
   static constexpr int kNoSlot = -1;
+  // As its `beam`: it has none for now, or it computes again what all beams begin with.
+  static constexpr int kNoBeam = -1, kTrunk = -2;
 
   Sequence(Job&& submitted, StateStore& store);
 
   int length() const { return static_cast<int>(tokens.size()); }
   int generated() const { return length() - prompt_length; }
   bool is_complete() const { return reported == max_length; }
-  bool needs_rows() const { return computed < max_length - 1; }
+  bool needs_rows() const { return computed < max_length - 1 && beam != kNoBeam; }
+  // The sequences that its job runs as.
+  int width() const { return search ? search->width() : 1; }
   // Whether its next row's token is one that the host has yet to choose.
-  bool awaits_host() const { return job.on_logits && computed == length(); }
+  bool awaits_host() const { return (job.on_logits || search) && computed == length(); }
   bool awaits_mask() const { return guide && guide->is_stalled(); }
   // Whether it is past its prompt, and past all that it had to compute again.
   bool is_stream() const { return computed >= std::max(prompt_length, length() - 1); }
@@ -71,6 +76,17 @@ struct Sequence {
   // Turns the device's answer into the one to accept, or sets `failure`.
   void review(Chosen& chosen, std::span<const float> logits);
 
+  // For a beam, instead of these two. Fails if the job must.
+  Offer offer(const Chosen& chosen, std::span<const float> logits) const;
+  // Becomes one of its search's live beams. What it has computed is a part of that.
+  void follow(int index, std::span<const Token> output, std::shared_ptr<Guide> own_guide);
+  // For a search's leader that has lost its pages.
+  void return_to_trunk();
+
+  // Whether the host needs the logits to choose its tokens.
+  bool chooses_on_host() const;
+  Result result_of(Recipient* recipient, Token token, float logprob, bool is_generated) const;
+  std::optional<Scores> scores_of(const Chosen& chosen, std::span<const float> logits) const;
   int first_chosen() const { return std::max(computed, reported - 1); }
 
   // A soft prompt's virtual tokens come first, as placeholders. Here they count as part of the prompt.
@@ -79,6 +95,7 @@ struct Sequence {
   int max_length;
   int reported;  // The position of the next Result's token.
   int computed = 0;
+  int written = 0;           // `computed`, before the step that is being planned.
   int dropped = 0;           // By its rolling window.
   bool moves_sinks = false;  // With its next rows.
   int slot = kNoSlot;
@@ -92,9 +109,12 @@ struct Sequence {
   RequestStats stats;
   PageTable table;
   RecordStore::Lease record;
-  std::optional<Error> failure;  // It ends with this when its open choice is answered.
-  std::shared_ptr<Guide> guide;  // Has the job's constraint. A worker may hold it for longer.
-  Job job;                       // Without its prompt.
+  std::optional<Error> failure;    // It ends with this when its open choice is answered.
+  std::shared_ptr<Guide> guide;    // Has the job's constraint. A worker may hold it for longer.
+  std::shared_ptr<Search> search;  // Null without beams.
+  int beam = 0;                    // Among the search's live ones.
+  std::vector<int> follower_slots;
+  Job job;  // Without its prompt.
 };
 
 }  // namespace bolide

@@ -1,9 +1,12 @@
-// Choosing a token on the host, for a job whose callback changes the logits. It runs the device's own sampler.
+// Choosing tokens on the host, for a job whose callback changes the logits, or whose beams need more of them than the
+// device tells. It runs the device's own sampler.
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "executor/job.h"
+#include "executor/search.h"
 
 namespace bolide {
 
@@ -11,5 +14,10 @@ namespace bolide {
 // it leaves a NaN or +infinity.
 Chosen steer(const Job& job, std::span<const Token> tokens, std::span<const float> logits, const std::uint32_t* allowed,
              Chosen chosen);
+
+// The same for the best `count` continuations of a beam, in no order. `chosen` has its log-probability.
+std::vector<Continuation> best_continuations(const Job& job, std::span<const Token> tokens,
+                                             std::span<const float> logits, const std::uint32_t* allowed,
+                                             const Chosen& chosen, int count);
 
 }  // namespace bolide

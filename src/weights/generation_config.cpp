@@ -18,7 +18,7 @@ struct Setting {
 constexpr Setting kUnappliedSettings[] = {
     {"encoder_repetition_penalty", "1"},
     {"encoder_no_repeat_ngram_size", "0"},
-    {"num_beams", "1"},
+    {"num_beam_groups", "1"},
     {"penalty_alpha", "0"},
     {"guidance_scale", "1"},
     {"force_words_ids", "[]"},
@@ -32,6 +32,7 @@ constexpr Setting kUnappliedSettings[] = {
 };
 
 constexpr Setting kUnappliedSamplingSettings[] = {
+    {"num_beams", "1"},
     {"epsilon_cutoff", "0"},
     {"eta_cutoff", "0"},
     {"top_h", "null"},
@@ -50,6 +51,16 @@ void read_penalties_and_bans(const Config& config, GenerationConfig& result) {
   for (const int token : config.integers("suppress_tokens", kAny)) result.banned_sequences.push_back({token});
   result.banned_first_tokens = config.integers("begin_suppress_tokens", kAny);
   result.stop_strings = config.texts("stop_strings");
+}
+
+BeamSearch read_beams(const Config& config, bool do_sample) {
+  using enum BeamSearch::Stopping;
+  BeamSearch beams;
+  if (!do_sample) beams.width = std::max(config.integer("num_beams", {0, INT_MAX}).value_or(1), 1);
+  beams.length_penalty = static_cast<float>(config.number("length_penalty", {.min = -1e38}).value_or(1));
+  if (config.equals("early_stopping", "true")) beams.stopping = at_once;
+  if (config.equals("early_stopping", R"("never")")) beams.stopping = when_unable_to_improve;
+  return beams;
 }
 
 }  // namespace
@@ -76,6 +87,7 @@ GenerationConfig generation_config_from(const Config& config, const Config& mode
   };
   note_unapplied(kUnappliedSettings);
   read_penalties_and_bans(config, result);
+  result.beams = read_beams(config, result.do_sample);
   if (!result.do_sample) return result;
 
   note_unapplied(kUnappliedSamplingSettings);

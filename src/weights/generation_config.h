@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "bolide/request.h"
 #include "weights/config.h"
 
 namespace bolide {
@@ -32,6 +33,7 @@ struct GenerationConfig {
   std::vector<std::vector<std::int32_t>> banned_sequences;
   std::vector<std::int32_t> banned_first_tokens;  // Of the output.
   std::vector<std::string> stop_strings;
+  BeamSearch beams;  // Without a width if `do_sample` is set.
   // The names of settings that would change the output in transformers, and that Bolide does not apply.
   std::vector<std::string> unapplied;
 };

@@ -3,3 +3,4 @@ bolide_test(engine
           request_test.cpp rolling_test.cpp same_bits_test.cpp scheduling_test.cpp tiny_model.cpp
   USES bolide_engine)
 bolide_test(low_rank SOURCES low_rank_test.cpp ../backends/devices.cpp USES bolide_engine bolide_test_support)
+bolide_test(choices SOURCES choices_test.cpp tiny_model.cpp USES bolide_engine)

@@ -23,9 +23,9 @@ constexpr Work kIdeal{.steps = 2.7e-3, .rows = 6.5e-6, .keys_read = 19.6e-9, .ke
 
 double step_seconds(const StepPlan& plan) {
   const auto rows = static_cast<double>(round_up(plan.tokens.size(), 64));
-  double seconds = std::max(3.1e-3, 13e-6 * rows + 1.5e-6 * static_cast<double>(plan.choices.size()));
+  double seconds = std::max(2.9e-3, 1.9e-3 + 11.1e-6 * rows + 1.5e-6 * static_cast<double>(plan.choices.size()));
   for (const Span& span : plan.spans) {
-    seconds += span.rows == 1 ? 22e-9 * span.position : span.rows * (span.position + span.rows / 2.0) * 524288 / 900e12;
+    seconds += span.rows == 1 ? 21e-9 * span.position : span.rows * (span.position + span.rows / 2.0) * 524288 / 780e12;
   }
   return seconds;
 }

@@ -11,8 +11,8 @@
 #include <memory>
 #include <vector>
 
-#include "cache/host_memory.h"
 #include "cache/page_pool.h"
+#include "cache/pinned_pages.h"
 #include "runtime/runner.h"
 
 namespace bolide {
@@ -53,7 +53,7 @@ class HostTier {
     Group(SideQueue& queue, std::int64_t page_bytes, int host_pages, std::int64_t device_pages);
 
     PagePool pool;
-    HostMemory memory;
+    PinnedPages memory;
     std::vector<std::int64_t> batches;
     std::vector<Runner::Slab> slabs;
     std::vector<Page> held;

@@ -37,11 +37,11 @@ int attribute(cudaDeviceAttr which) {
   return value;
 }
 
-// Powers of two, and 192, as the kernels' tiles are.
+// Powers of two, and then multiples of 32, as the kernels' tiles are.
 int rounded_up(int count, int limit) {
   if (count == 0) return 0;
   return std::min(limit,
-                  count > 128 && count <= 192 ? 192 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))));
+                  count > 64 ? round_up(count, 32) : static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))));
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ Prompt parse_prompt(const Config& request) {
 
 void write_prompts(const TextModel& model) {
   for (std::string line; std::getline(std::cin, line);) {
-    const auto [tokens, text] = model.encode(parse_prompt(Config::parse(line, "the request")), std::nullopt);
+    const auto [tokens, text, reply] = model.encode(parse_prompt(Config::parse(line, "the request")), std::nullopt);
     std::cout << fmt::format("[{},{},{}]\n", list_text({tokens.begin(), tokens.end()}), gguf::json_string(*text),
                              gguf::json_string(model.tokenizer()->decode(tokens)));
   }

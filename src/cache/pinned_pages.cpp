@@ -1,4 +1,4 @@
-#include "cache/host_memory.h"
+#include "cache/pinned_pages.h"
 
 #include <algorithm>
 #include <chrono>
@@ -15,21 +15,21 @@ constexpr std::int64_t kBlockBytes = 32 << 20;
 
 }  // namespace
 
-HostMemory::HostMemory(SideQueue& queue, std::int64_t page_bytes, int most_pages)
+PinnedPages::PinnedPages(SideQueue& queue, std::int64_t page_bytes, int most_pages)
     : queue_(queue),
       page_bytes_(page_bytes),
       block_pages_(static_cast<int>(divide_up(kBlockBytes, page_bytes))),
       blocks_(divide_up(most_pages, block_pages_)),
       most_pages_(most_pages) {}
 
-void HostMemory::ask_for(int pages) {
+void PinnedPages::ask_for(int pages) {
   wanted_ = std::min<int>(pages, most_pages_);
   if (pages_ >= wanted_) return;
   if (growth_.valid() && growth_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
   growth_ = std::async(std::launch::async, [this] { grow(); });
 }
 
-void HostMemory::grow() {
+void PinnedPages::grow() {
   try {
     while (pages_ < wanted_) {
       const int count = std::min(block_pages_, most_pages_ - pages_);

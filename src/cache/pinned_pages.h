@@ -12,10 +12,10 @@
 
 namespace bolide {
 
-class HostMemory {
+class PinnedPages {
  public:
-  HostMemory(SideQueue& queue, std::int64_t page_bytes, int most_pages);
-  ~HostMemory() { wanted_ = 0; }
+  PinnedPages(SideQueue& queue, std::int64_t page_bytes, int most_pages);
+  ~PinnedPages() { wanted_ = 0; }
 
   // Pages from 0 up to this can be used.
   int pages() const { return pages_; }

@@ -239,6 +239,22 @@ void add_format_options(CLI::App& command, std::optional<OutputFormat>& format) 
       ->group("Structured output");
 }
 
+// The engine checks their values. Returns the flag that turns the search on.
+CLI::Option* add_beam_options(CLI::App& command, BeamSearch& beams) {
+  const auto set_stopping = [&beams](const std::string& mode) {
+    using enum BeamSearch::Stopping;
+    beams.stopping = mode == "true" ? at_once : mode == "never" ? when_unable_to_improve : when_unlikely_to_improve;
+  };
+  const std::vector<CLI::Option*> flags = {
+      command.add_option("--num-beams", beams.width, "Search with this many beams instead of sampling"),
+      command.add_option("--length-penalty", beams.length_penalty, "A score is divided by the length to this power"),
+      command.add_option_function<std::string>("--early-stopping", set_stopping, "As in transformers")
+          ->check(CLI::IsMember({"true", "false", "never"})),
+      command.add_option("--beam-diversity", beams.diversity, "Favours the continuations of the lower beams")};
+  for (CLI::Option* flag : flags) flag->group("Beam search");
+  return flags.front();
+}
+
 void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& default_length) {
   Request& settings = talk.settings;
   add_text(command, "--system", talk.system, "A system message");
@@ -254,6 +270,8 @@ void add_talk_options(CLI::App& command, TalkOptions& talk, const std::string& d
   add_repeated(command, "--stop-tokens", "ID,ID,...", parse_token_list, settings.stop_sequences,
                "End the answer before these tokens");
   add_sampling_options(command, settings.sampling);
+  command.add_option("--best-of", settings.best_of, "Sample this many answers, and keep the likeliest");
+  add_beam_options(command, settings.beams);
   add_format_options(command, settings.format);
   add_engine_options(command, talk.engine, Use::talk, false);
 }
@@ -266,6 +284,7 @@ void add_generate(CLI::App& app, int& status) {
   add_text(command, "-p,--prompt", options->prompt, "The prompt; by default standard input");
   CLI::Option* raw = command.add_flag("--raw", options->raw, "Continue the prompt as it is, without the chat template");
   add_talk_options(command, options->talk, std::to_string(kDefaultMaxTokens));
+  command.add_option("-n,--answers", options->talk.settings.n, "How many samples or beams to print");
   raw->excludes("--system");
   Request& settings = options->talk.settings;
   CLI::Option* logprobs = command.add_option("--logprobs", settings.logprobs,
@@ -440,6 +459,8 @@ void add_bench(CLI::App& app, int& status) {
       ->allow_extra_args(false)
       ->excludes(url);
   for (CLI::Option* flag : add_sampling_options(command, options->sampling)) flag->excludes(url);
+  const CLI::Option* beams =
+      add_beam_options(command, options->beams)->excludes(url)->excludes("--step")->excludes("--temperature");
   const std::vector<CLI::Option*> engine_flags = add_engine_options(command, options->engine, Use::host, true);
 
   command.callback([=, &status] {
@@ -450,6 +471,7 @@ void add_bench(CLI::App& app, int& status) {
     if (!options->engine.adapters.empty()) {
       throw CLI::ValidationError("--lora", "bench times adapters only with --step ...,lora=COUNTxRANK");
     }
+    if (given(beams)) options->workload->drawing.temperature = 0;
     options->sampling.temperature = options->workload->drawing.temperature;
     options->replay->drawing = options->workload->drawing;
     if (given(requests)) options->replay->requests = options->workload->requests;

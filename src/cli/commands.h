@@ -41,6 +41,7 @@ struct BenchOptions {
   std::optional<ReplayOptions> replay;
   std::vector<std::string> steps;
   Sampling sampling;  // For an engine in this process. Workloads have their own temperature.
+  BeamSearch beams;
   std::optional<std::string> url;
   std::string api_key;
   bool json = false;

@@ -9,6 +9,7 @@
 #include "cli/input.h"
 #include "cli/terminal.h"
 #include "core/error.h"
+#include "core/output.h"
 #include "server/generation.h"
 
 namespace bolide::cli {
@@ -51,6 +52,14 @@ std::string scores_text(const Engine& engine, const Output& part) {
   return text;
 }
 
+void explain_ending(const Output& answer, bool limited) {
+  if (answer.finish == FinishReason::length) {
+    note(fmt::format("[cut off after {} tokens: {}]", answer.usage.output_tokens,
+                     limited ? "raise --max-tokens for more" : "the model's context is full"));
+  }
+  if (answer.finish == FinishReason::timed_out) note("[cut off: raise --time-limit for more]");
+}
+
 // Prints the answer as it comes, and ends its last line. Returns what was shown.
 std::string stream_answer(Engine& engine, Request request, const std::function<bool()>& is_interrupted = {}) {
   const bool limited = request.max_tokens.has_value(), shows_scores = request.logprobs.has_value();
@@ -63,12 +72,24 @@ std::string stream_answer(Engine& engine, Request request, const std::function<b
   };
   const Output answer = engine.generate(std::move(request), show, is_interrupted);
   if (!shown.ends_with('\n')) print("\n");
-  if (answer.finish == FinishReason::length) {
-    note(fmt::format("[cut off after {} tokens: {}]", answer.usage.output_tokens,
-                     limited ? "raise --max-tokens for more" : "the model's context is full"));
-  }
-  if (answer.finish == FinishReason::timed_out) note("[cut off: raise --time-limit for more]");
+  explain_ending(answer, limited);
   return shown;
+}
+
+// Prints each under a heading, once all have ended.
+void print_answers(Engine& engine, const Request& request) {
+  std::vector<Output> answers;
+  engine.generate(request, [&](const Output& part) {
+    answers.resize(request.n);
+    join_output(answers[part.choice], Output(part));
+    return true;
+  });
+  for (const Output& answer : answers) {
+    const std::string score = answer.score ? fmt::format(", score {:.3f}", *answer.score) : "";
+    print(fmt::format("[{} of {}{}]\n{}{}", answer.choice + 1, request.n, score, answer.text,
+                      answer.text.ends_with('\n') ? "" : "\n"));
+    explain_ending(answer, request.max_tokens.has_value());
+  }
 }
 
 Request settings_of(const TalkOptions& options) {
@@ -109,7 +130,9 @@ int run_generate(const GenerateOptions& options) {
   } else {
     request.prompt = text;
   }
-  const auto answer = [&](Request ready) { stream_answer(engine, std::move(ready)); };
+  const auto answer = [&](Request ready) {
+    ready.n > 1 ? print_answers(engine, ready) : void(stream_answer(engine, std::move(ready)));
+  };
   if (request.max_tokens) {
     answer(std::move(request));
   } else {

@@ -55,8 +55,8 @@ int run_bench(const BenchOptions& options) {
   }
   show(heading_text(report));
 
-  const auto target =
-      engine ? engine_target(*engine, options.sampling) : url_target(*options.url, report.model, options.api_key);
+  const auto target = engine ? engine_target(*engine, options.sampling, options.beams)
+                             : url_target(*options.url, report.model, options.api_key);
   if (options.workload) {
     report.workload = measure(*target, *options.workload);
     show(workload_text(*report.workload));

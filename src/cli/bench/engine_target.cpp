@@ -38,7 +38,8 @@ struct Progress {
 
 class EngineTarget final : public Target {
  public:
-  EngineTarget(Engine& engine, const Sampling& sampling) : engine_(engine), sampling_(sampling) {}
+  EngineTarget(Engine& engine, const Sampling& sampling, const BeamSearch& beams)
+      : engine_(engine), sampling_(sampling), beams_(beams) {}
 
   Token vocabulary() const override { return static_cast<Token>(engine_.model().vocabulary); }
   bool outlives_run() const override { return false; }
@@ -55,7 +56,8 @@ class EngineTarget final : public Target {
         engine_.submit({.prompt = std::move(request.prompt),
                         .max_tokens = request.output_length,
                         .sampling = sampling_,
-                        .ignore_eos = true},
+                        .ignore_eos = true,
+                        .beams = beams_},
                        [progress, &request](Output&& output) { progress->record(request, output); });
       } catch (const Error& error) {
         progress->record(request, {.finish = FinishReason::error, .error = error});
@@ -68,12 +70,13 @@ class EngineTarget final : public Target {
  private:
   Engine& engine_;
   Sampling sampling_;
+  BeamSearch beams_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> engine_target(Engine& engine, const Sampling& sampling) {
-  return std::make_unique<EngineTarget>(engine, sampling);
+std::unique_ptr<Target> engine_target(Engine& engine, const Sampling& sampling, const BeamSearch& beams) {
+  return std::make_unique<EngineTarget>(engine, sampling, beams);
 }
 
 }  // namespace bolide::cli

@@ -42,7 +42,7 @@ class Target {
   virtual void run(std::vector<TimedRequest>& requests, Clock::time_point start, const RunOptions& options) = 0;
 };
 
-std::unique_ptr<Target> engine_target(Engine& engine, const Sampling& sampling);
+std::unique_ptr<Target> engine_target(Engine& engine, const Sampling& sampling, const BeamSearch& beams = {});
 
 // Any server with OpenAI's streamed completions. `url` may end before or after /v1, or with the whole route.
 std::unique_ptr<Target> url_target(std::string url, const std::string& model, const std::string& api_key);

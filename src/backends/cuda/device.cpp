@@ -167,7 +167,12 @@ CudaDevice::Recording CudaDevice::record(const std::function<void()>& launch) {
 void CudaDevice::run(Sizes bucket, const std::function<void()>& launch) {
   if (bucket.rows > kMostRecordedRows || bucket.outputs > kMostRecordedRows) return launch();
   auto found = recordings_.find(bucket);
-  if (found == recordings_.end()) found = recordings_.emplace(bucket, record(launch)).first;
+  if (found == recordings_.end()) {
+    // Each takes memory of the device, and the features of a step combine in very many ways.
+    constexpr std::size_t kMostRecordings = 256;
+    if (recordings_.size() == kMostRecordings) forget_recordings();
+    found = recordings_.emplace(bucket, record(launch)).first;
+  }
   check(cudaGraphLaunch(found->second.get(), queue_.stream()), "queueing a step");
 }
 

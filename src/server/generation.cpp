@@ -205,17 +205,11 @@ void start_job(const ServedModel& model, Job job, std::unique_ptr<ReplyFormat> f
     });
   }
   try {
-    // Samples that do not compete are requests of their own. The k-th adds k to the seed.
-    const Request& settings = job.settings;
-    const int together = settings.best_of.value_or(0) > settings.n || settings.beams.width > 1 ? settings.n : 1;
-    for (std::size_t choice = 0; choice < job.choices() && !generation->over(); choice += together) {
-      const int copy = static_cast<int>(choice % settings.n);
-      Prompt& prompt = job.prompts[choice / settings.n];
-      Request request = settings;
-      request.prompt = copy + together == settings.n ? std::move(prompt) : Prompt(prompt);
-      request.n = together;
-      if (request.best_of == settings.n && together == 1) request.best_of.reset();
-      if (request.sampling.seed) *request.sampling.seed += copy;
+    // If all candidates are kept they need not compete, and can stream.
+    if (job.settings.best_of == job.settings.n) job.settings.best_of.reset();
+    for (std::size_t choice = 0; choice < job.choices() && !generation->over(); choice += job.settings.n) {
+      Request request = job.settings;
+      request.prompt = std::move(job.prompts[choice / job.settings.n]);
       const auto submit = [&](Request ready) {
         return model.submit(std::move(ready), [generation, choice](Output&& output) {
           generation->add(choice + output.choice, std::move(output));

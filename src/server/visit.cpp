@@ -83,9 +83,12 @@ void Visit::note_finish(HostedModel& host, const Output& output, Clock::time_poi
   record_.usage.output_tokens += output.usage.output_tokens;
   if (output.error) record_.failed = true;
   if (output.finish == FinishReason::cancelled) record_.cancelled = true;
+  // The other choices find the first one's prompt in the cache.
+  if (output.choice == 0) {
+    record_.usage.prompt_tokens += output.usage.prompt_tokens;
+    record_.usage.cached_tokens += output.usage.cached_tokens;
+  }
   if (!output.is_last()) return;
-  record_.usage.prompt_tokens += output.usage.prompt_tokens;
-  record_.usage.cached_tokens += output.usage.cached_tokens;
   if (!record_.finished) record_.queued = Seconds(output.stats.queue_seconds);
   record_.finished = now;
   release(host);

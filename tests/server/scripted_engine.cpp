@@ -31,11 +31,17 @@ std::atomic<bool> stall_is_over = false;
 
 class Engine::Implementation {
  public:
+  struct Recipient {
+    OutputCallback on_output;
+    int open_choices;
+  };
+
   struct Sequence {
     RequestId id;
     Request request;
     std::string text;
-    OutputCallback on_output;
+    std::shared_ptr<Recipient> recipient;
+    int choice = 0;
     std::int64_t produced = 0;
     std::string held;
     ReplyEvent::Kind kind = ReplyEvent::Kind::content;
@@ -58,7 +64,9 @@ class Engine::Implementation {
         if (sequence.text == "<stall>" && !stall_is_over && !ending.contains(sequence.id)) return false;
         Output output = ending.contains(sequence.id) ? Output{.finish = FinishReason::cancelled} : take_step(sequence);
         const bool finished = output.finish.has_value();
-        sequence.on_output(std::move(output));
+        output.choice = sequence.choice;
+        if (finished) output.open_choices = --sequence.recipient->open_choices;
+        sequence.recipient->on_output(std::move(output));
         return finished;
       });
       next = std::max(next + step, std::chrono::steady_clock::now());
@@ -150,8 +158,12 @@ RequestId Engine::submit(Request request, OutputCallback on_output) {
   if (text == "<queue full>") fail(ErrorCode::overloaded, "the queue is full");
   if (text == "<slow to tokenize>") std::this_thread::sleep_for(std::chrono::seconds(1));
   const std::lock_guard lock(implementation_->mutex);
-  implementation_->queued.push_back({++implementation_->last_id, std::move(request), text, std::move(on_output)});
-  return implementation_->last_id;
+  const RequestId id = ++implementation_->last_id;
+  const auto recipient = std::make_shared<Implementation::Recipient>(std::move(on_output), request.n);
+  for (int choice = 0; choice < request.n; ++choice) {
+    implementation_->queued.push_back({id, request, text, recipient, choice});
+  }
+  return id;
 }
 
 void Engine::cancel(RequestId id) {

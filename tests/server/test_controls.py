@@ -10,7 +10,7 @@ import pytest
 import text_generation
 from huggingface_hub import InferenceClient
 from server.answers import SCHEMA, WEATHER, user
-from server.harness import Server, write_config
+from server.harness import Server, wait_until, write_config
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
@@ -196,3 +196,37 @@ def test_a_rolling_window_outgrows_the_context(binaries, tmp_path):
         assert server.post(request, status=400)["error"]["code"] == "context_length_exceeded"
         reply = server.post(request | {"rolling_window": 128, "sink_token_length": 2})
         assert reply["usage"]["completion_tokens"] == 400
+
+
+def test_beams_under_each_name(gpt2, complete):
+    def search(**change):
+        return complete(prompt="The capital of France is", early_stopping=True, length_penalty=1, **change)
+
+    first, second = beams = search(num_beams=3, n=2)
+    assert first["score"] >= second["score"] and first["text"] != second["text"]
+    assert search(beam_width=3, num_return_sequences=2) == search(use_beam_search=True, best_of=3, n=2) == beams
+    parameters = {"num_beams": 3, "max_new_tokens": 4, "early_stopping": 1}
+    native = gpt2.post({"inputs": "The capital of France is", "parameters": parameters}, "/generate")
+    assert native["generated_text"] == first["text"]
+
+
+def test_best_of_keeps_the_likeliest(complete):
+    def mean(choice):
+        return sum(choice["logprobs"]["token_logprobs"]) / len(choice["logprobs"]["tokens"])
+
+    request = {"prompt": ["Once", "Twice"], "temperature": 1, "seed": 1, "logprobs": 0}
+    everything, kept = complete(n=4, **request), complete(n=1, best_of=4, **request)
+    assert [choice["text"] for choice in kept] == [max(everything[at : at + 4], key=mean)["text"] for at in (0, 4)]
+
+
+def test_choices_share_their_prompt_and_equal_single_requests(binaries, tmp_path):
+    request = {"prompt": [*range(300)], "max_tokens": 4, "temperature": 1, "ignore_eos": True, "logprobs": 0}
+    with Server(binaries / "bolide", write_config(tmp_path), "--random-weights", "--max-sequences", 2) as server:
+        reply = server.post(request | {"n": 5, "seed": 7})
+        assert (reply["usage"]["prompt_tokens"], reply["usage"]["prompt_tokens_details"]["cached_tokens"]) == (300, 0)
+        wait_until(lambda: "prompt_tokens=300 cached_tokens=0 output_tokens=20" in server.logged())
+        singles = [server.post(request | {"seed": 7 + index})["choices"][0]["text"] for index in range(5)]
+        assert [choice["text"] for choice in reply["choices"]] == singles and len(set(singles)) == 5
+        echoed = server.post(request | {"n": 2, "best_of": 2, "echo": True})["choices"]
+        assert [len(choice["logprobs"]["token_logprobs"]) for choice in echoed] == [304, 304]
+        assert "best_of" in server.post(request | {"n": 3, "best_of": 2}, status=400)["error"]["message"]

@@ -5,8 +5,11 @@
 
 #include <cmath>
 #include <future>
+#include <list>
 #include <set>
+#include <thread>
 
+#include "core/output.h"
 #include "engine/tiny_model.h"
 #include "support/random.h"
 #include "weights/fixtures.h"
@@ -254,6 +257,95 @@ TEST_F(Adapters, VirtualTokensDoNotComeBackWhenAWindowRolls) {
   const Output first = engine.generate(request);
   std::get<std::vector<Token>>(request.prompt).back() ^= 1;
   EXPECT_FALSE(all_logits(first) == all_logits(engine.generate(request)));
+}
+
+// Each feature is on in some of them, and their prompts have much in common.
+Request with_any_features(test::Random& random) {
+  const auto one_in = [&](int count) { return random.below(count) == 0; };
+  Request request = seeded(random_tokens(1 + random.below(260), random.below(2)), 1 + random.below(90), random.bits());
+  request.logprobs = random.below(3);
+  request.echo = one_in(6);
+  request.priority = random.below(3);
+  request.adapter = std::array{"", "0", "1", "soft"}[random.below(4)];
+  request.cache_salt = one_in(4) ? "tenant" : "";
+  if (one_in(2)) request.sampling.repetition_penalty = 1.3f;
+  if (one_in(3)) request.sampling.frequency_penalty = 0.5f;
+  if (one_in(4)) request.sampling.no_repeat_ngram_size = 3;
+  if (one_in(4)) request.sampling.watermark = Watermark();
+  if (one_in(4)) request.stop = {"ab"};
+  if (one_in(3)) request.format = OutputFormat{.kind = OutputFormat::Kind::regex, .source = "([a-m]+ [0-9]{2})+"};
+  if (one_in(5)) request.on_logits = [](auto tokens, auto logits) { logits['a' + tokens.size() % 9] += 3; };
+  if (one_in(3)) request.n = 3;
+  if (one_in(4)) {
+    request.beams.width = 3;
+    request.sampling.temperature = 0;
+  } else if (one_in(2)) {
+    request.rolling_window = RollingWindow{.window = 128, .sinks = random.below(70)};
+  }
+  return request;
+}
+
+// All that must not depend on the company, of each choice.
+class Answers {
+ public:
+  Answers(Engine& engine, const Request& request) : choices_(request.n) {
+    id = engine.submit(request, [this](Output&& part) {
+      const bool is_last = part.is_last();
+      join_output(choices_[part.choice], std::move(part));
+      if (is_last) done_.set_value();
+    });
+  }
+
+  std::string wait() {
+    ended_.wait();
+    std::string text;
+    for (const Output& choice : choices_) {
+      text += fmt::format("\n{} {}:", static_cast<int>(*choice.finish), choice.error ? choice.error->what() : "");
+      for (const auto* tokens : {&choice.prompt, &choice.tokens}) {
+        for (const ScoredToken& token : *tokens) text += fmt::format(" {}={}", token.id, token.logprob.value_or(0));
+      }
+    }
+    return text;
+  }
+
+  RequestId id = 0;
+
+ private:
+  std::vector<Output> choices_;
+  std::promise<void> done_;
+  std::future<void> ended_ = done_.get_future();
+};
+
+TEST_F(Adapters, MixWithEveryOtherFeatureInACrowdedEngine) {
+  const SavedAdapter soft(1, {{"prompt_embeddings", 100, 128}},
+                          R"({"peft_type": "PROMPT_TUNING", "num_virtual_tokens": 100})");
+  EngineOptions tight = options({.host_cache_bytes = 4 << 20,
+                                 .adapters = {{"soft", soft.path()}},
+                                 .adapter_memory = 2 * adapter_bytes(),
+                                 .max_step_tokens = 50,
+                                 .max_sequences = 7});
+  tight.kv_cache_tokens = 1024;
+  std::list<Answers> expected, found;
+  Engine alone(options({.prefix_cache = false, .adapters = {{"soft", soft.path()}}})), crowded(tight);
+  test::Random random(1);
+  std::vector<Request> requests;
+  while (requests.size() < 60) expected.emplace_back(alone, requests.emplace_back(with_any_features(random))).wait();
+
+  std::list<Answers> cancelled;
+  for (const Request& request : requests) {
+    found.emplace_back(crowded, request);
+    cancelled.emplace_back(crowded, with_any_features(random));
+    const std::int64_t steps = crowded.stats().steps + random.below(30);
+    for (EngineStats now; (now = crowded.stats()).steps < steps && now.waiting + now.running > 0;) {
+      std::this_thread::yield();
+    }
+    crowded.cancel(cancelled.back().id);
+  }
+  for (auto own = expected.begin(); Answers & answers : found) EXPECT_EQ(answers.wait(), own++->wait());
+  for (Answers& answers : cancelled) answers.wait();
+  EXPECT_TRUE(comes_to_rest(crowded));
+  EXPECT_GT(alone.stats().output_tokens, 2000);
+  EXPECT_GT(std::min(crowded.stats().preemptions, crowded.stats().cached_tokens), 0);
 }
 
 TEST_F(Adapters, NeedRoomFromTheStart) {

@@ -68,6 +68,7 @@ std::string stream_answer(Engine& engine, Request request, const std::function<b
     const std::string text = shows_scores ? scores_text(engine, part) : part.text;
     print(text);
     shown += text;
+    if (part.error && !shown.empty() && !shown.ends_with('\n')) print("\n");
     return true;
   };
   const Output answer = engine.generate(std::move(request), show, is_interrupted);
@@ -86,8 +87,9 @@ void print_answers(Engine& engine, const Request& request) {
   });
   for (const Output& answer : answers) {
     const std::string score = answer.score ? fmt::format(", score {:.3f}", *answer.score) : "";
-    print(fmt::format("[{} of {}{}]\n{}{}", answer.choice + 1, request.n, score, answer.text,
-                      answer.text.ends_with('\n') ? "" : "\n"));
+    const std::string text = request.logprobs ? scores_text(engine, answer) : answer.text;
+    print(
+        fmt::format("[{} of {}{}]\n{}{}", answer.choice + 1, request.n, score, text, text.ends_with('\n') ? "" : "\n"));
     explain_ending(answer, request.max_tokens.has_value());
   }
 }

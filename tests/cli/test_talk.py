@@ -97,6 +97,12 @@ def test_logprobs_give_a_line_for_each_token(bolide, gpt2):
     assert [line[1] for line in lines[:3]] == ['"\\t"', '"two"', '"\\n"']
     assert [len(line) for line in lines] == [9] * 6
     assert all(line[:3] == line[3:6] and 0 > float(line[5]) > float(line[8]) for line in lines[3:])
+    assert bolide("generate", gpt2, "-p", "a", "--max-tokens", 3, "--logprobs", 0, "-n", 2).stdout.count("\t") == 12
+
+
+def test_an_answer_that_fails_ends_its_line(bolide, gpt2):
+    result = bolide("generate", gpt2, "-p", "a", "--choice", "no", "--min-tokens", 5, status=1)
+    assert result.stdout == "no\n" and "bans every token" in result.stderr
 
 
 def test_a_full_disk_is_an_error(binaries, gpt2):

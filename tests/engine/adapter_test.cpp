@@ -171,6 +171,7 @@ TEST_F(Adapters, ARequestThatWaitsForRoomHoldsUpNoOther) {
       if (part.finish) endings[index].set_value(*part.finish);
     });
   };
+  engine.generate(with_adapter("0", 5, 1));  // Or the holder could still be waiting for it below.
   const RequestId holder = submit(0, with_adapter("0", 5, 7000));
   const RequestId cancelled = submit(1, with_adapter("1"));
   submit(2, with_adapter("2"));

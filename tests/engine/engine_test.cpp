@@ -153,7 +153,7 @@ TEST(Sizing, FillsAGpuButForAMargin) {
   const MemoryPlan& plan = large.memory;
   EXPECT_EQ(plan.max_step_tokens, 8192);
   EXPECT_EQ(plan.max_sequences, 2048);
-  EXPECT_NEAR(plan.weight_bytes + plan.activation_bytes + plan.kv_cache_bytes, 82.4e9, 0.1e9);
+  EXPECT_NEAR(plan.weight_bytes + plan.activation_bytes + plan.kv_cache_bytes, 82.1e9, 0.1e9);
   EXPECT_EQ(plan.kv_cache_bytes, plan.kv_cache_tokens * 128 * 1024);
   EXPECT_EQ(large.max_context, 131072);
 

@@ -130,10 +130,11 @@ void read_controls(Fields& fields, const ModelInfo& model, Request& request) {
   request.ignore_eos = fields["ignore_eos"].boolean().value_or(false);
 
   request.skip_special_tokens = fields["skip_special_tokens"].boolean().value_or(true);
-  request.truncate = fields.any_of({"truncate", "truncate_prompt_tokens"}).integer();
+  const Field truncate = fields.any_of({"truncate", "truncate_prompt_tokens"});
+  request.truncate = truncate.integer();
   if (request.truncate == -1) {
-    const std::int64_t output = std::clamp<std::int64_t>(request.max_tokens.value_or(1), 0, model.max_context - 1);
-    request.truncate = model.max_context - output;
+    request.truncate = model.max_context - std::max<std::int64_t>(request.max_tokens.value_or(1), 0);
+    if (request.truncate < 1) truncate.refuse("of -1 would keep nothing: the limit on the output fills the context");
   }
   request.cache_salt = fields["cache_salt"].string().value_or("");
   request.priority = static_cast<int>(fields["priority"].integer(-kMaxPriority, kMaxPriority).value_or(0));

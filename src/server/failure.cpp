@@ -3,7 +3,6 @@
 #include "core/log.h"
 
 namespace bolide::server {
-namespace {
 
 int status_of(ErrorCode code) {
   switch (code) {
@@ -15,8 +14,6 @@ int status_of(ErrorCode code) {
     default: return 500;
   }
 }
-
-}  // namespace
 
 Failure failure_of(const std::exception& error) {
   Failure failure{.message = error.what()};

@@ -29,6 +29,7 @@ struct Failure {
   std::string field;  // May be empty.
 };
 
+int status_of(ErrorCode code);
 // Logs the failure if it is the server's fault.
 Failure failure_of(const std::exception& error);
 

@@ -1,12 +1,12 @@
 #include "server/json_writer.h"
 
-#include <fmt/core.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <random>
+
+#include "server/http/identifiers.h"
 
 namespace bolide::server {
 namespace {
@@ -131,9 +131,6 @@ void append_named_event(std::string& events, std::string_view type, const JsonOb
   events.append(members.empty() ? "\"" : "\",").append(members.str(), 1) += "\n\n";
 }
 
-std::string random_id(std::string_view prefix) {
-  thread_local std::random_device random;
-  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
-}
+std::string random_id(std::string_view prefix) { return std::string(prefix) + hex_of(random_bytes(12)); }
 
 }  // namespace bolide::server

@@ -45,10 +45,8 @@ RequestId Visit::submit(const ServedModel& model, Request request, OutputCallbac
     const std::lock_guard lock(mutex_);
     if (!record_.submitted) record_.submitted = Clock::now();
     return id;
-  } catch (const std::exception& error) {
-    const auto* ours = dynamic_cast<const Error*>(&error);
+  } catch (...) {
     const std::lock_guard lock(mutex_);
-    record_.overloaded = ours && ours->code() == ErrorCode::overloaded;
     release(model.host);
     throw;
   }
@@ -62,7 +60,6 @@ void Visit::admit(const ServedModel& model, const Request& request) {
   const std::int64_t most = model.limits.max_concurrent_requests;
   if (open_++ == 0 && ++model.host.open_requests > most && is_first) {
     release(model.host);
-    record_.overloaded = true;
     fail(ErrorCode::overloaded, "the model is overloaded: it has its limit of {} open requests", most);
   }
 }
@@ -81,7 +78,7 @@ void Visit::note_first_token(Clock::time_point now) {
 void Visit::note_finish(HostedModel& host, const Output& output, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
   record_.usage.output_tokens += output.usage.output_tokens;
-  if (output.error) record_.failed = true;
+  if (output.error && !record_.error) record_.error = output.error->code();
   if (output.finish == FinishReason::cancelled) record_.cancelled = true;
   // The other choices find the first one's prompt in the cache.
   if (output.choice == 0) {

@@ -41,6 +41,11 @@ def test_every_stream_has_an_end_even_without_a_token(tiny_chat):
     assert tiny_chat.post({"input": "a", "stream": True} | limit, "/v1/responses")[-1]["type"] == "response.incomplete"
 
 
+def test_truncation_never_drops_the_whole_prompt(tiny_text):
+    request = {"messages": user("a b c"), "max_tokens": 64, "truncate": -1}
+    assert "'truncate'" in tiny_text.post(request, "/v1/messages", 400)["error"]["message"]
+
+
 def test_a_salt_keeps_caches_apart(tiny_chat):
     def cached(salt):
         usage = tiny_chat.post({"prompt": [7] * 200, "max_tokens": 1, "cache_salt": salt})["usage"]

@@ -56,7 +56,18 @@ def test_metrics_of_a_real_engine(binaries, tmp_path):
         wait_until(lambda: server.metrics().get(("tgi_request_failure", "dropped")) == 3)
 
 
-def test_refusals_within_a_stream_are_counted(binaries):
+def test_a_clients_mistake_is_no_failure_of_the_model(tiny_text):
+    def count():
+        return tiny_text.metrics().get(("bolide_requests_total", "validation"), 0)
+
+    before = count()
+    tiny_text.post({"prompt": "a", "guided_json": {"$ref": "#/absent"}}, status=400)
+    tiny_text.post({"input": "a " * 99, "stream": True}, "/v1/responses")
+    wait_until(lambda: count() >= before + 2)
+    assert ("bolide_requests_total", "generation") not in tiny_text.metrics()
+
+
+def test_refused_streams_are_counted(binaries):
     with Server(binaries / "bolide_scripted", 100) as server:
         for inputs in "", "<queue full>":
             server.request("POST", "/generate_stream", {"inputs": inputs})

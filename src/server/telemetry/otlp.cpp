@@ -74,7 +74,7 @@ std::string encode_spans(const RequestRecord& record) {
   };
 
   std::string details = integer_field(SpanField::kind, kServerKind) + attributes_of(record);
-  if (record.failed || record.status >= 500) {
+  if (record.outcome() == "generation" || record.status >= 500) {
     details += bytes_field(SpanField::status, integer_field(kStatusCode, kErrorStatus));
   }
   const std::string id = random_bytes(8), name = fmt::format("{} {}", record.route->method, record.route->path);

@@ -5,15 +5,15 @@
 namespace bolide::server {
 
 std::string_view RequestRecord::outcome() const {
-  if (failed) return "generation";
-  if (status == kClientLeft || status == 503) return "dropped";
-  if (status == 429) return "overloaded";
-  if (status == 401 || status == 403) return "denied";
-  if (status >= 500 || status == 424) return "generation";
-  if (status >= 400) return "validation";
+  const int code = error ? status_of(*error) : status;
+  if (code == kClientLeft || code == 503) return "dropped";
+  if (code == 429) return "overloaded";
+  if (code == 401 || code == 403) return "denied";
+  if (code >= 500 || code == 424) return "generation";
+  if (code >= 400) return "validation";
   if (cancelled) return "dropped";
-  // TGI's streams tell of a refusal in an event.
-  if (route && route->kind == RouteKind::generation && !submitted) return overloaded ? "overloaded" : "validation";
+  // A streamed response tells of an overflow in an event.
+  if (route && route->kind == RouteKind::generation && !submitted) return "validation";
   return "success";
 }
 

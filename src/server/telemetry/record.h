@@ -47,8 +47,7 @@ struct RequestRecord {
   std::optional<Clock::time_point> first_token;
   std::optional<Clock::time_point> finished;
   Usage usage;
-  bool overloaded = false;
-  bool failed = false;
+  std::optional<ErrorCode> error;  // The first that came in an Output, perhaps after a stream's status had left.
   bool cancelled = false;
 
   std::string_view path() const { return route ? route->path : "other"; }

@@ -14,8 +14,8 @@ namespace bolide::cli {
 struct LauncherFlag {
   enum class Form { value, toggle, variable_only, flag_only, toggle_only };
 
-  std::string_view name;  // Its variable is the same in upper case: --model-id and MODEL_ID.
-  std::string_view ours;  // The flag that it sets, if any.
+  std::string_view name;    // Its variable is the same in upper case: --model-id and MODEL_ID.
+  std::string_view ours;    // The flag that it sets, if any.
   std::string_view notice;  // Why it has no effect, unless its value reaches `ours` unchanged.
   Form form = Form::value;
   // The values for `ours`, if they differ. Fails for one that cannot be honoured.

@@ -34,7 +34,8 @@ std::optional<std::string> Access::problem(const HttpRequest& request) const {
 Headers Access::cross_origin_headers(const HttpRequest& request) const {
   const std::string_view origin = request.header("origin");
   if (!is_listed(origin)) return {};
-  return {{"Access-Control-Allow-Origin", std::string(origin)}, {"Access-Control-Expose-Headers", "*"}, {"Vary", "Origin"}};
+  return {
+      {"Access-Control-Allow-Origin", std::string(origin)}, {"Access-Control-Expose-Headers", "*"}, {"Vary", "Origin"}};
 }
 
 std::optional<HttpResponse> Access::preflight(const HttpRequest& request) const {

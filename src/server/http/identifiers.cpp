@@ -25,7 +25,8 @@ std::string hex_of(std::string_view bytes) {
 std::string request_id(std::string_view given) {
   constexpr std::size_t kLongest = 128;
   const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) || std::string_view("-_.:=/+").find(static_cast<char>(letter)) != std::string_view::npos;
+    return std::isalnum(letter) ||
+           std::string_view("-_.:=/+").find(static_cast<char>(letter)) != std::string_view::npos;
   };
   const bool usable = !given.empty() && given.size() <= kLongest && std::ranges::all_of(given, is_plain);
   return usable ? std::string(given) : hex_of(random_bytes(16));

@@ -16,9 +16,9 @@ struct HttpRequest {
   std::string path;    // Without the query.
   Headers headers;     // Names are in lower case.
   std::string body;
-  std::string id;  // Also in the reply's X-Request-Id, the log and the trace.
+  std::string id;                                  // Also in the reply's X-Request-Id, the log and the trace.
   std::chrono::steady_clock::time_point received;  // When it began to arrive.
-  bool late = false;  // The server was already draining by then.
+  bool late = false;                               // The server was already draining by then.
 
   // Empty if the header is absent.
   std::string_view header(std::string_view name) const {

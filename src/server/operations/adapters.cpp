@@ -17,7 +17,8 @@ std::string read_adapter_name(const Field& field) {
   std::string name = *field.required().string();
   const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~' && letter != ','; };
   if (name.empty() || name.size() > kLongestAdapterName || !std::ranges::all_of(name, is_plain)) {
-    field.refuse(fmt::format("must be 1 to {} printable ASCII characters, without spaces or commas", kLongestAdapterName));
+    field.refuse(
+        fmt::format("must be 1 to {} printable ASCII characters, without spaces or commas", kLongestAdapterName));
   }
   return name;
 }
@@ -42,7 +43,8 @@ void load_adapter(const Exchange& exchange) {
   const auto lock = lock_adapters(exchange.deployment);
   for (const ServedModel& other : exchange.models()) {
     if (other.name != name) continue;
-    if (other.adapter.empty() || &other.host != &base.host) name_field.refuse("is taken by a model or another's adapter");
+    if (other.adapter.empty() || &other.host != &base.host)
+      name_field.refuse("is taken by a model or another's adapter");
     if (!replaces) name_field.refuse("is taken: set 'load_inplace' to replace that adapter");
   }
   AdapterInfo adapter;
@@ -53,8 +55,9 @@ void load_adapter(const Exchange& exchange) {
     source.refuse(fmt::format("cannot be loaded: {}", error.what()));
   }
   log(LogLevel::info, "loaded the adapter {} for {}", name, base.host.name);
-  exchange.responder->send({.body = fmt::format(R"({{"lora_name":{},"model":{},"rank":{},"bytes":{}}})", quoted_json(name),
-                                                quoted_json(base.host.name), adapter.rank, adapter.bytes)});
+  exchange.responder->send(
+      {.body = fmt::format(R"({{"lora_name":{},"model":{},"rank":{},"bytes":{}}})", quoted_json(name),
+                           quoted_json(base.host.name), adapter.rank, adapter.bytes)});
 }
 
 void unload_adapter(const Exchange& exchange) {

@@ -88,7 +88,8 @@ std::vector<MetricFamily> engine_metrics(const Deployment& deployment) {
   list.add("vllm:num_requests_waiting", "For gateways: sequences in the queue", sum.waiting);
   list.add("vllm:num_requests_running", "For gateways: sequences that take part in steps", sum.running);
   for (const char* name : {"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"}) {
-    list.add(name, "For gateways: the share of the KV cache in use, from 0 to 1", share_of(sum.kv_tokens_in_use, sum.kv_tokens));
+    list.add(name, "For gateways: the share of the KV cache in use, from 0 to 1",
+             share_of(sum.kv_tokens_in_use, sum.kv_tokens));
   }
   add_adapter_metric(list, deployment.models);
   return list.take();

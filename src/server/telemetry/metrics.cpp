@@ -73,7 +73,8 @@ struct ModelMetrics::Instruments {
   Histogram& first_token =
       histogram(registry, "bolide_first_token_seconds", "From a request's arrival to its first token", model);
   Histogram& token_gap = histogram(registry, "bolide_between_tokens_seconds", "Between a choice's outputs", model);
-  Histogram& queue = histogram(registry, "bolide_queue_seconds", "A successful request's wait for its first step", model);
+  Histogram& queue =
+      histogram(registry, "bolide_queue_seconds", "A successful request's wait for its first step", model);
   Histogram& request = histogram(registry, "bolide_request_seconds", "All of a successful request", model);
   Histogram& step = histogram(registry, "bolide_step_seconds", "A step of the model", model);
 

@@ -1,5 +1,5 @@
-// Prometheus metrics: Bolide's own, TGI's, and those that gateways route by. Any thread may call any method, except that
-// one thread observes a model's steps. Labels never hold a client's text, so their number is bounded.
+// Prometheus metrics: Bolide's own, TGI's, and those that gateways route by. Any thread may call any method, except
+// that one thread observes a model's steps. Labels never hold a client's text, so their number is bounded.
 #pragma once
 
 #include <list>

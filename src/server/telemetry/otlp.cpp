@@ -8,7 +8,17 @@ namespace bolide::server {
 namespace {
 
 // Field numbers and enumerators of opentelemetry/proto/trace/v1/trace.proto and the files that it uses.
-enum SpanField { trace_id = 1, span_id = 2, parent_id = 4, span_name, kind, start_time, end_time, attribute, status = 15 };
+enum SpanField {
+  trace_id = 1,
+  span_id = 2,
+  parent_id = 4,
+  span_name,
+  kind,
+  start_time,
+  end_time,
+  attribute,
+  status = 15
+};
 constexpr int kKey = 1, kValue = 2, kStringValue = 1, kIntegerValue = 3;
 constexpr int kResourceSpans = 1, kResource = 1, kResourceAttribute = 1, kScopeSpans = 2, kScope = 1, kScopeName = 1;
 constexpr int kSpan = 2, kStatusCode = 3;
@@ -67,8 +77,9 @@ std::string encode_spans(const RequestRecord& record) {
     return std::chrono::nanoseconds(time.time_since_epoch() + clock_offset).count();
   };
   const auto span = [&](const Phase& phase, std::string_view id, std::string_view parent, const std::string& rest) {
-    return bytes_field(kSpan, bytes_field(SpanField::trace_id, record.trace->trace) + bytes_field(SpanField::span_id, id) +
-                                  bytes_field(SpanField::parent_id, parent) + bytes_field(SpanField::span_name, phase.name) +
+    return bytes_field(kSpan, bytes_field(SpanField::trace_id, record.trace->trace) +
+                                  bytes_field(SpanField::span_id, id) + bytes_field(SpanField::parent_id, parent) +
+                                  bytes_field(SpanField::span_name, phase.name) +
                                   fixed_field(SpanField::start_time, unix_nanoseconds(phase.start)) +
                                   fixed_field(SpanField::end_time, unix_nanoseconds(phase.end)) + rest);
   };

@@ -117,6 +117,27 @@ TEST_F(Adapters, BitsDoNotDependOnTheBatchOrOnEviction) {
   }
 }
 
+TEST_F(Adapters, EveryBeamHasTheAdapter) {
+  const SavedAdapter soft(1, {{"prompt_embeddings", 70, 128}},
+                          R"({"peft_type": "PROMPT_TUNING", "num_virtual_tokens": 70})");
+  Engine engine(options({.adapters = {{"soft", soft.path()}}}));
+  for (const char* name : {"0", "soft"}) {
+    std::vector<Token> tokens = random_tokens(20, 1);
+    const Output best = engine.generate({.prompt = tokens,
+                                         .max_tokens = 50,
+                                         .sampling = {.no_repeat_ngram_size = 2},
+                                         .ignore_eos = true,
+                                         .beams = {.width = 4},
+                                         .adapter = name});
+    std::ranges::copy(ids_of(best.tokens), std::back_inserter(tokens));
+    const Output scored =
+        engine.generate({.prompt = tokens, .max_tokens = 0, .logprobs = 0, .echo = true, .adapter = name});
+    double sum = 0;
+    for (const ScoredToken& token : std::span(scored.prompt).subspan(20)) sum += *token.logprob;
+    EXPECT_NEAR(best.score.value(), sum / 50, 1e-3) << name;
+  }
+}
+
 TEST_F(Adapters, TheOneUsedLongestAgoIsEvicted) {
   Engine engine(options({.adapter_memory = adapter_bytes() * 5 / 2}));
   for (const char* name : {"0", "1", "0", "2"}) {

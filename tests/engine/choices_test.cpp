@@ -103,6 +103,19 @@ TEST_F(Choosing, SamplesComputeTheirPromptOnceAndRepeatByTheirSeeds) {
   EXPECT_TRUE(comes_to_rest(engine));
 }
 
+TEST_F(Choosing, SamplesRollTheirOwnWindows) {
+  for (const int length : {100, 132, 133, 300}) {
+    Request request = seeded(random_tokens(length, 1), 120, 7);
+    request.rolling_window = {.window = 128};
+    request.n = 2;
+    const Choices samples = choices_of(engine, request);
+    request.n = 1;
+    request.sampling.seed = 8;
+    EXPECT_EQ(ids_of(samples[1].tokens), ids_of(engine.generate(request).tokens)) << length;
+  }
+  EXPECT_TRUE(comes_to_rest(engine));
+}
+
 TEST_F(Choosing, BestOfKeepsTheLikeliestOfMoreSamplesThanRunAtOnce) {
   Request request = seeded("Hi", 4);
   request.n = 40;
@@ -228,8 +241,12 @@ TEST_F(Choosing, APreemptedSearchGoesOnWhereItWas) {
 }
 
 TEST_F(Choosing, SearchesAndSamplesShareASmallCache) {
-  Engine small(model.options(
-      {.dtype = "float32", .max_context = 256, .kv_cache_tokens = 768, .max_step_tokens = 32, .max_sequences = 32}));
+  Engine small(model.options({.dtype = "float32",
+                              .host_cache_bytes = 4 << 20,
+                              .max_context = 256,
+                              .kv_cache_tokens = 768,
+                              .max_step_tokens = 32,
+                              .max_sequences = 32}));
   std::vector<Request> requests;
   for (int i = 0; i < 9; ++i) {
     Request& request = requests.emplace_back(searching(random_tokens(30 + 11 * i, i % 2), 70, 2 + i % 3));

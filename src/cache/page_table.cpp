@@ -136,6 +136,12 @@ void PageTable::advance(Tokens tokens) {
   }
 }
 
+// The sinks' pages of an earlier roll come free first, unless a fork still has them.
+int PageTable::pages_to_roll(int sink_pages) const {
+  const auto stays_held = [&](Page page) { return !has_rolled_ || store_.pool(0).holders(page) > 1; };
+  return static_cast<int>(std::ranges::count_if(pages(0).first(sink_pages), stays_held));
+}
+
 void PageTable::roll(int dropped, int sink_pages) {
   std::vector<Page>& pages = groups_.front().pages;
   const int replaced = dropped + sink_pages, kept = std::exchange(has_rolled_, true) ? 0 : sink_pages;

@@ -65,9 +65,10 @@ class PageTable {
   // Offers the pages that these tokens fill to other sequences, and gives up those that no later row reads. The steps
   // that write them have been submitted.
   void advance(Tokens tokens);
-  // Drops that many pages from the front, and puts new ones in place of the `sink_pages` after them, which the store
-  // has available. No later page is offered to others. For a single group without a window.
+  // Drops that many pages from the front, and puts new ones in place of the `sink_pages` after them. No later page
+  // is offered to others. For a single group without a window, in a store that has pages_to_roll() available.
   void roll(int dropped, int sink_pages);
+  int pages_to_roll(int sink_pages) const;
   // Takes back all of these pages from the index, because their contents are in doubt.
   void withdraw();
   // The last page goes first, so that it is evicted first: a page is of no use without those before it.

@@ -77,7 +77,7 @@ void Scheduler::make_room_for_rows() {
 
 void Scheduler::roll(int slot) {
   const int sink_pages = store_.pages_for((*by_slot_[slot])->job.rolling.sinks);
-  while (by_slot_[slot] && spare_pages() < sink_pages) preempt(last_running());
+  while (by_slot_[slot] && spare_pages() < (*by_slot_[slot])->table.pages_to_roll(sink_pages)) preempt(last_running());
   if (!by_slot_[slot]) return;
   Sequence& sequence = **by_slot_[slot];
   table_entries_ -= sequence.table.entries();

@@ -252,6 +252,16 @@ TEST(Capacity, RunsMoreSequencesThanThePoolCouldHoldWithoutAWindow) {
   EXPECT_EQ(stats.rows, 32 * 3999);
 }
 
+TEST(Capacity, ARollingWindowFinishesInTheSmallestPoolThatTakesIt) {
+  for (const Rolling rolling : {Rolling{128, 0}, {132, 4}, {192, 64}, {193, 65}, {330, 200}}) {
+    Simulation simulation({.groups = {{divide_up(rolling.most_cached(), kPageSize)}}});
+    for (int i = 0; i < 2; ++i) simulation.add(500, 300, {.rolling = rolling}, /*text=*/7);
+    simulation.run(1000);
+    EXPECT_EQ(simulation.ended.size(), 2) << rolling.sinks;
+    EXPECT_EQ(simulation.scheduler.stats().preemptions, 0) << rolling.sinks;
+  }
+}
+
 TEST(Capacity, FinishesEveryJobWhenTheLongestPromptsMeetAFullPool) {
   for (const CapacityPolicy policy : {CapacityPolicy::fill, CapacityPolicy::never_evict}) {
     Simulation simulation({.groups = {{2048}, {.pages = 40, .window = 256}}, .capacity = policy});

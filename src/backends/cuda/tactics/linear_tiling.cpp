@@ -140,11 +140,11 @@ LinearTiling choose_tiling(const LinearProblem& problem, int multiprocessors, bo
   };
   if (deterministic) {
     keep_splits(1);
-  } else if (problem.layout.encoding == Encoding::twelve_bits) {
-    // Packing changes no bits, so the depth is split as it would be without.
-    LinearProblem unpacked = problem;
-    unpacked.layout = {Encoding::none, problem.layout.slabs, blocks_in_slab(Encoding::none) * kBlockBytes};
-    keep_splits(choose_tiling(unpacked, multiprocessors, deterministic).splits);
+  } else if (problem.layout.encoding == Encoding::none && problem.dtype == DType::bf16) {
+    // Packing into 12 bits changes no result, so the depth is split as it would be with it.
+    LinearProblem packed = problem;
+    packed.layout = {Encoding::twelve_bits, problem.layout.slabs, blocks_in_slab(Encoding::twelve_bits) * kBlockBytes};
+    keep_splits(choose_tiling(packed, multiprocessors, deterministic).splits);
   }
   return std::ranges::min(tilings, {}, [&](const LinearTiling& tiling) { return estimated_time(problem, tiling); });
 }

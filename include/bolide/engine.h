@@ -18,7 +18,7 @@ namespace bolide {
 
 using RequestId = std::uint64_t;
 
-// Called on the engine's output thread, in order, until an Output has `finish` set. It must not block.
+// Called on the engine's output thread, in order, until an Output is_last(). It must not block.
 using OutputCallback = std::function<void(Output&&)>;
 
 struct PreparedPrompt {
@@ -45,7 +45,7 @@ class Engine {
   RequestId submit(Request request, OutputCallback on_output);
   // Does nothing if the request has finished.
   void cancel(RequestId id);
-  // Runs a request to its end and returns the joined Output; throws if it fails. `on_output` sees each part, on the
+  // Runs a request to its end and returns its first choice; throws if any fails. `on_output` sees each part, on the
   // calling thread, and cancels the request by returning false. `is_interrupted` is asked every 20 ms, even while the
   // request is queued or in its prompt, and cancels it by returning true.
   Output generate(Request request, const std::function<bool(const Output&)>& on_output = {},

@@ -84,7 +84,7 @@ def time_cudnn(mix: str) -> float | None:
         graph.replay()
         mark.record()
     torch.cuda.synchronize()
-    return statistics.median(1e3 * marks[i].elapsed_time(marks[i + 1]) / LAYERS for i in range(len(marks) - 1))
+    return statistics.median(1e3 * float(marks[i].elapsed_time(marks[i + 1])) / LAYERS for i in range(len(marks) - 1))
 
 
 def describe(kernel: dict[str, Any], microseconds: float) -> str:

@@ -15,7 +15,7 @@ set(xgrammar_matcher compiled_grammar earley_parser grammar_compiler grammar_mat
 set(xgrammar_automata fsm fsm_builder suffix_automata support/recursion_guard tokenizer_info)
 set(xgrammar_rules grammar grammar_builder grammar_functor grammar_parser)
 set(xgrammar_printers grammar_printer testing)
-add_library(xgrammar STATIC ${PROJECT_SOURCE_DIR}/src/text/grammar/xgrammar_front_ends.cpp)
+add_library(xgrammar STATIC $<TARGET_OBJECTS:xgrammar_front_ends>)
 foreach(group matcher automata rules printers)
   list(TRANSFORM xgrammar_${group} REPLACE ".+" "${xgrammar}/cpp/\\0.cc")
   target_sources(xgrammar PRIVATE ${xgrammar_${group}})
@@ -27,4 +27,10 @@ target_compile_options(xgrammar PRIVATE -w -O1 -ffunction-sections -fdata-sectio
 target_include_directories(xgrammar SYSTEM PUBLIC ${xgrammar}/include ${xgrammar}/3rdparty/picojson
                                                   ${xgrammar}/3rdparty/dlpack/include)
 target_compile_definitions(xgrammar PRIVATE XGRAMMAR_LOG_CUSTOMIZE=1)
-set_source_files_properties(src/text/grammar/xgrammar_front_ends.cpp PROPERTIES INCLUDE_DIRECTORIES ${xgrammar}/cpp)
+
+# Ours, and so a target that is linted.
+add_library(xgrammar_front_ends OBJECT ${PROJECT_SOURCE_DIR}/src/text/grammar/xgrammar_front_ends.cpp)
+set_target_properties(xgrammar_front_ends PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+target_include_directories(xgrammar_front_ends SYSTEM PRIVATE ${xgrammar}/cpp
+                           $<TARGET_PROPERTY:xgrammar,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(xgrammar_front_ends PRIVATE XGRAMMAR_LOG_CUSTOMIZE=1)

@@ -26,7 +26,7 @@ shards memcheck 4 compute-sanitizer --error-exitcode=1 "$kernels" \
   --gtest_filter='*.bf16_cuda:*in72*cuda:sample*1001*cuda-*131072*:*out20000*'
 # The driver then compiles the code for Ampere, which takes about a minute.
 shards ampere 3 env CUDA_FORCE_PTX_JIT=1 "$kernels" --gtest_filter='*.bf16_cuda:*in72*cuda:sample*1001*cuda'
-for program in engine low_rank; do start $program "$BOLIDE_BIN/${program}_test" --gtest_brief=1; done
+for program in engine low_rank choices; do start $program "$BOLIDE_BIN/${program}_test" --gtest_brief=1; done
 start ampere_engine env CUDA_FORCE_PTX_JIT=1 "$BOLIDE_BIN/engine_test" --gtest_brief=1
 # Races show only where every multiprocessor has work.
 start tilings "$BOLIDE_BIN/linear_tilings" fp8,twelve,w4 40,800 append:6144x4096 gate:28672x4096 residual:4096x4096

@@ -39,7 +39,7 @@ class InterruptTrap {
 // A line for each token: its id, its bytes in quotes and its log-probability, and the same for the likeliest.
 std::string scores_text(const Engine& engine, const Output& part) {
   const auto fields = [&](Token id, std::optional<float> logprob) {
-    return fmt::format("{}\t{:?}\t{}", id, engine.token_bytes(id), logprob ? std::to_string(*logprob) : "");
+    return fmt::format("{}\t{:?}\t{}", id, engine.token_bytes(id), logprob ? fmt::format("{}", *logprob) : "");
   };
   std::string text;
   for (const auto* tokens : {&part.prompt, &part.tokens}) {

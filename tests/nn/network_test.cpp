@@ -43,9 +43,9 @@ TEST(Network, SharesRotationsAndPlansAndPutsThemFirst) {
 
   std::vector<std::string> lines;
   for (const Node& node : graph.nodes) lines.push_back(node.op->name());
-  EXPECT_THAT(std::span(lines).first(6),
-              ElementsAre("expand", "rotations", "rotations", "plan_attention", "plan_attention", "embed"));
-  EXPECT_EQ(to_string(graph, graph.nodes[6]),
+  EXPECT_THAT(std::span(lines).first(7),
+              ElementsAre("expand", "expand", "rotations", "rotations", "plan_attention", "plan_attention", "embed"));
+  EXPECT_EQ(to_string(graph, graph.nodes[7]),
             "linear(embed: float32[rows, 16], layers.0.in.weight: bfloat16[16, 16], layers.0.in.bias: float32[16]) -> "
             "(layers.0.in: float32[rows, 16])");
   EXPECT_EQ(lines.back(), "sample");

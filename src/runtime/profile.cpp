@@ -123,9 +123,11 @@ StepProfile Runner::profile(const StepPlan& plan) {
 
   StepProfile profile{.seconds = median(times)};
   DType weight_type = DType::f32;
+  bool has_8_bit_products = false;
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     if (node.as<Linear>()) weight_type = graph.type(node.input(Linear::weight)).dtype;
+    has_8_bit_products |= node.as<Linear>() && node.has_input(Linear::x_scales);
     if (kernel_times[i].empty()) continue;
     const std::string name = kernel_name(graph, node);
     auto kernel = std::ranges::find(profile.kernels, name, &KernelProfile::name);
@@ -136,7 +138,7 @@ StepProfile Runner::profile(const StepPlan& plan) {
   }
   const Ceilings ceilings = device_.ceilings(weight_type);
   profile.bytes_per_second = ceilings.bytes_per_second;
-  profile.flops_per_second = ceilings.flops_per_second;
+  profile.flops_per_second = ceilings.flops_per_second * (has_8_bit_products ? 2 : 1);
   return profile;
 }
 

@@ -30,3 +30,8 @@ def bolide(binaries):
 def bolide_scripted(binaries):
     """The commands on an engine that repeats each prompt. MODEL is the time of a step in microseconds."""
     return runner(binaries / "bolide_scripted")
+
+
+@pytest.fixture(scope="module")
+def gpt2(hub_model):
+    return hub_model("openai-community/gpt2")

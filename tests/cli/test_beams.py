@@ -13,11 +13,6 @@ LENGTH = 12
 
 
 @pytest.fixture(scope="module")
-def gpt2(hub_model):
-    return hub_model("openai-community/gpt2")
-
-
-@pytest.fixture(scope="module")
 def theirs(gpt2):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

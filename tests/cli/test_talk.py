@@ -10,11 +10,6 @@ QUESTION = "What is the capital of France?"
 
 
 @pytest.fixture(scope="module")
-def gpt2(hub_model):
-    return hub_model("openai-community/gpt2")
-
-
-@pytest.fixture(scope="module")
 def smol(hub_model):
     return hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
 

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 import pytest
+from text.messages import encode_message
 
 CODES = {0: "invalid_argument", 3: "unsupported", 4: "corrupt"}
 
@@ -25,13 +26,6 @@ class Rendered:
         for begin, end in reversed(self.literal):
             data = data[:begin] + "«".encode() + data[begin:end] + "»".encode() + data[end:]
         return data.decode()
-
-
-def encode_message(message):
-    fields = dict(message)
-    role = fields.pop("role")
-    content = fields.pop("content") if isinstance(fields.get("content"), str) else ""
-    return [role, content, json.dumps(fields) if fields else ""]
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import json
 import subprocess
 
 import pytest
+from text.messages import encode_message
 from text.reply.formats import ADDED_TOKENS, FORMATS, SPECIAL_TOKENS, TOOLS
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
@@ -34,13 +35,6 @@ class Parsed:
             self.ids.append(call_id)
             self.arguments.append(arguments[1])
             self.incomplete.append(end[3])
-
-
-def encode_message(message):
-    fields = dict(message)
-    role = fields.pop("role")
-    content = fields.pop("content") if isinstance(fields.get("content"), str) else ""
-    return [role, content, json.dumps(fields) if fields else ""]
 
 
 @pytest.fixture(scope="module")
